@@ -26,13 +26,14 @@ impl Agent {
         let paths = self.mentioned_paths(&text);
         let mut prompt = Prompt { text, ..Prompt::default() };
         // Half of a known window, at four bytes to the token.
-        let room = self.model.facts.window.map_or(4 << 20, |window| window.saturating_mul(2).min(4 << 20)) as usize;
+        let room =
+            self.model.borrow().facts.window.map_or(4 << 20, |window| window.saturating_mul(2).min(4 << 20)) as usize;
         let max_bytes = (room / (paths.len() + usize::from(piped.is_some())).max(1)).max(1000);
 
         for path in paths {
             let shown = self.workspace.show(&path);
             // Naming a file is the user's approval, but a deny rule still holds.
-            if let Verdict::Deny(reason) = self.policy.judge("@path", &[Effect::Read(path.clone())]) {
+            if let Verdict::Deny(reason) = self.policy().judge("@path", &[Effect::Read(path.clone())]) {
                 bail!("cannot attach {shown}: {reason}");
             }
             let page = Page { first_line: 1, max_lines: u64::MAX, max_bytes: max_bytes.min(self.max_output() * 4) };

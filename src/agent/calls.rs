@@ -1,16 +1,16 @@
 //! The one gate: every tool call is prepared, judged, approved if need be, run and recorded here.
 
-use std::{mem, sync::Arc};
+use std::mem;
 
 use anyhow::Result;
 use futures_util::{StreamExt, stream};
 use tokio_util::sync::CancellationToken;
 
-use super::Agent;
+use super::{Agent, ShownDiff, prompt};
 use crate::{
     config::Rule,
     policy::{Verdict, shell},
-    protocol::{Answer, Approval, Effect, Event, Message, Question, ToolCall, ToolResult},
+    protocol::{Answer, Approval, Effect, Event, Message, Prompt, Question, ToolCall, ToolResult},
     provider::Finish,
     tools::{self, Action, Context, Output},
 };
@@ -20,14 +20,15 @@ const MAX_CONCURRENT: usize = 8;
 
 const NOT_RUN: &str = "Not run: the user interrupted.";
 
+/// Why a call does not run, in words for the model.
+enum Unrun {
+    Refused(String),
+    Faulty(String),
+}
+
 impl Agent {
     /// Runs the calls of one reply in their order, except that neighbours which only read run together.
-    pub(super) async fn run_calls(
-        &mut self,
-        calls: &[ToolCall],
-        finish: Finish,
-        cancel: &CancellationToken,
-    ) -> Result<()> {
+    pub(super) async fn run_calls(&self, calls: &[ToolCall], finish: Finish, cancel: &CancellationToken) -> Result<()> {
         for call in calls {
             let arguments = call.parsed_arguments();
             let raw_arguments = arguments.is_none().then(|| call.arguments.clone());
@@ -43,7 +44,7 @@ impl Agent {
             // Judged before the waiting readers have run, which is sound because they change nothing.
             let judged = self
                 .prepare(call, finish, cancel)
-                .map(|action| (self.policy.judge(action.tool, &action.effects), action));
+                .map(|action| (self.policy().judge(action.tool, &action.effects), action));
             let cleared = match judged {
                 Ok((Verdict::Allow { read_only: true }, action)) if !action.effects.is_empty() => {
                     readers.push((call, action));
@@ -59,14 +60,15 @@ impl Agent {
                                 tool: call.name.clone(),
                                 subject: String::new(),
                             });
-                            Err(problem)
+                            Err(Unrun::Faulty(problem))
                         }
                     }
                 }
             };
             match cleared {
                 Ok(action) => self.run(vec![(call, action)], cancel).await?,
-                Err(refusal) => self.conclude(call, Output::error(refusal))?,
+                Err(Unrun::Refused(why)) => self.conclude(call, Output::error(why), true)?,
+                Err(Unrun::Faulty(why)) => self.conclude(call, Output::error(why), false)?,
             }
         }
         self.run(readers, cancel).await
@@ -77,62 +79,53 @@ impl Agent {
             Finish::Length => "Not run: its arguments were cut off at your output limit. Do it in smaller steps.",
             _ => "Not run: its arguments are not a valid JSON object. Send the call again.",
         })?;
-        let context = Context {
-            call_id: call.id.clone(),
-            workspace: self.workspace.clone(),
-            user: self.user.clone(),
-            policy: self.policy.clone(),
-            todos: self.session.state.todos.clone(),
-            max_output: self.max_output(),
-            cancel: cancel.clone(),
-        };
-        tools::prepare(&call.name, arguments, context).map_err(|error| format!("{error:#}"))
+        tools::prepare(&call.name, arguments, self.context(&call.id, cancel)).map_err(|error| format!("{error:#}"))
     }
 
-    /// Returns the action if it may run, and otherwise what to tell the model.
+    /// Returns the action if it may run.
     async fn clear(
-        &mut self,
+        &self,
         call: &ToolCall,
         action: Action,
         verdict: Verdict,
         cancel: &CancellationToken,
-    ) -> Result<Action, String> {
+    ) -> Result<Action, Unrun> {
         let mut advice = None;
-        let refusal = match verdict {
+        let unrun = match verdict {
             Verdict::Allow { .. } => return Ok(action),
-            _ if cancel.is_cancelled() => NOT_RUN.to_owned(),
-            Verdict::Deny(reason) => format!("Refused: {reason}."),
+            _ if cancel.is_cancelled() => Unrun::Refused(NOT_RUN.into()),
+            Verdict::Deny(reason) => Unrun::Refused(format!("Refused: {reason}.")),
             Verdict::Ask { reason, rules, level } if !self.user.is_present => {
                 advice = Some(format!("refused {}, as it {reason}; {}", action.tool, remedy(&rules, level)));
-                format!(
+                Unrun::Refused(format!(
                     "Refused: it {reason}, which needs the user's approval, and nobody is there to ask. Do what you can without it, and say what is left."
-                )
+                ))
             }
             Verdict::Ask { reason, rules, .. } => match self.ask_approval(&action, reason, &rules, cancel).await {
                 Ok(()) => return Ok(action),
-                Err(refusal) => refusal,
+                Err(unrun) => unrun,
             },
         };
         self.user.tell(start_event(call, &action));
         advice.into_iter().for_each(|advice| self.user.notice(advice));
-        Err(refusal)
+        Err(unrun)
     }
 
     async fn ask_approval(
-        &mut self,
+        &self,
         action: &Action,
         reason: String,
         rules: &[Rule],
         cancel: &CancellationToken,
-    ) -> Result<(), String> {
+    ) -> Result<(), Unrun> {
         let diff = match action.preview.as_ref().map(|preview| preview()).transpose() {
             Ok(diff) => diff,
             Err(error) => {
                 // A call that would fail is not worth a question, but its error may quote a file that needs one.
                 let reads: Vec<_> =
                     action.effects.iter().filter(|effect| matches!(effect, Effect::Read(_))).cloned().collect();
-                if matches!(self.policy.judge(action.tool, &reads), Verdict::Allow { .. }) {
-                    return Err(format!("{error:#}"));
+                if matches!(self.policy().judge(action.tool, &reads), Verdict::Allow { .. }) {
+                    return Err(Unrun::Faulty(format!("{error:#}")));
                 }
                 None
             }
@@ -144,50 +137,86 @@ impl Agent {
             diff,
             rules: rules.iter().map(Rule::to_string).collect(),
         };
-        match self.user.ask(question, cancel).await.ok_or(NOT_RUN)? {
+        match self.user.ask(question, cancel).await.ok_or(Unrun::Refused(NOT_RUN.into()))? {
             Answer::Once => Ok(()),
             Answer::Always => {
-                if let Err(error) =
-                    Arc::make_mut(&mut self.policy).allow(rules).and_then(|()| self.project.save_rules(rules))
+                if let Err(error) = self
+                    .change_policy(|policy| policy.allow(rules))
+                    .and_then(|()| self.project.borrow_mut().save_rules(rules))
                 {
                     self.user.notice(format!("the rule was not saved: {error:#}"));
                 }
                 Ok(())
             }
             Answer::No { comment } | Answer::Text(comment) if !comment.trim().is_empty() => {
-                Err(format!("The user declined, and says: {comment}"))
+                Err(Unrun::Refused(format!("The user declined, and says: {comment}")))
             }
-            Answer::No { .. } | Answer::Text(_) => {
-                Err("The user declined. Do not try it again; go on without it, or ask what to do.".into())
-            }
+            Answer::No { .. } | Answer::Text(_) => Err(Unrun::Refused(
+                "The user declined. Do not try it again; go on without it, or ask what to do.".into(),
+            )),
         }
     }
 
-    async fn run(&mut self, actions: Vec<(&ToolCall, Action)>, cancel: &CancellationToken) -> Result<()> {
-        let user = &self.user.clone();
+    async fn run(&self, actions: Vec<(&ToolCall, Action)>, cancel: &CancellationToken) -> Result<()> {
         let start = |(call, action): (_, Action)| async move {
-            user.tell(start_event(call, &action));
+            self.user.tell(start_event(call, &action));
             let output = if cancel.is_cancelled() { Ok(Output::error(NOT_RUN)) } else { action.run.await };
-            (call, output.unwrap_or_else(|error| Output::error(format!("{error:#}"))))
+            (call, action.subject, output.unwrap_or_else(|error| Output::error(format!("{error:#}"))))
         };
         let mut outputs = stream::iter(actions).map(start).buffered(MAX_CONCURRENT);
-        while let Some((call, output)) = outputs.next().await {
-            self.conclude(call, output)?;
+        while let Some((call, path, output)) = outputs.next().await {
+            if let Some(text) = output.diff.clone().filter(|_| self.user.is_present) {
+                self.recent.borrow_mut().keep(ShownDiff { call_id: call.id.clone(), path, text });
+            }
+            self.conclude(call, output, false)?;
         }
         Ok(())
     }
 
-    fn conclude(&mut self, call: &ToolCall, Output { text, is_error, image, diff, entry }: Output) -> Result<()> {
+    fn conclude(&self, call: &ToolCall, output: Output, is_refused: bool) -> Result<()> {
+        let Output { text, is_error, image, diff, entry } = output;
         let output = self.user.redactor.redact(text);
-        entry.map_or(Ok(()), |entry| self.session.record(entry))?;
+        entry.map_or(Ok(()), |entry| self.session.borrow_mut().record(entry))?;
         self.record(Message::Tool(ToolResult {
             call_id: call.id.clone(),
             output: output.clone(),
             is_error,
             images: image.into_iter().collect(),
         }))?;
-        self.user.tell(Event::ToolResult { id: call.id.clone(), is_error, output, diff });
+        self.user.tell(Event::ToolResult { id: call.id.clone(), is_error, is_refused, output, diff });
         Ok(())
+    }
+
+    /// The tool and subject of a call, as `Event::ToolStart` gives them. Nothing is run.
+    pub fn describe(&self, call: &ToolCall) -> (String, String) {
+        let action = self.prepare(call, Finish::Stop, &CancellationToken::new());
+        action.map_or((call.name.clone(), String::new()), |action| (action.tool.into(), action.subject))
+    }
+
+    /// `!command`. It is the user's own, so the gate has no say; the model sees it with the next prompt.
+    pub async fn run_users_command(&self, line: &str, cancel: &CancellationToken) -> Result<()> {
+        let id = format!("user-{}", self.session.borrow().state.messages.len());
+        let action = tools::users_command(line, self.context(&id, cancel));
+        self.user.tell(Event::ToolStart { id: id.clone(), tool: action.tool.into(), subject: action.subject });
+        let Output { text, is_error, .. } =
+            action.run.await.unwrap_or_else(|error| Output::error(format!("{error:#}")));
+        let output = self.user.redactor.redact(text);
+        let attachments = vec![prompt::users_command(&output)];
+        self.user.tell(Event::ToolResult { id, is_error, is_refused: false, output, diff: None });
+        self.record(Message::User(Prompt { text: format!("!{line}"), attachments, images: Vec::new() }))?;
+        self.session.borrow().sync()
+    }
+
+    fn context(&self, call_id: &str, cancel: &CancellationToken) -> Context {
+        Context {
+            call_id: call_id.to_owned(),
+            workspace: self.workspace.clone(),
+            user: self.user.clone(),
+            policy: self.policy(),
+            todos: self.session.borrow().state.todos.clone(),
+            max_output: self.max_output(),
+            cancel: cancel.clone(),
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use super::Agent;
 use crate::{
     net::{self, Backoff},
     protocol::{Event, Message, Reply, Usage},
-    provider::{Completion, Delta, Failure, FailureKind, Finish, Progress, Request, Stream},
+    provider::{Completion, Delta, Failure, FailureKind, Finish, Model, Progress, Stream},
 };
 
 const MAX_ERROR_BYTES: usize = 256 << 10;
@@ -20,13 +20,15 @@ const CLOSE_WAIT: Duration = Duration::from_millis(250);
 
 impl Agent {
     /// Adds to `spent` for every attempt, since a failed one is billed too.
-    pub(super) async fn complete(&mut self, spent: &mut Usage) -> Result<(Reply, Finish)> {
+    pub(super) async fn complete(&self, spent: &mut Usage) -> Result<(Reply, Finish)> {
         let mut backoff = Backoff::new(&self.settings);
         loop {
-            let (mut completion, may_retry) = self.attempt().await;
-            let usage = completion
-                .usage
-                .map(|usage| Usage { cost_usd: usage.cost_usd.or(self.model.facts.cost(&usage)), ..usage });
+            let asked = self.next_request();
+            let model = &asked.model;
+            self.recent.borrow_mut().request = Some(asked.clone());
+            let (mut completion, may_retry) = self.attempt(self.encode(&asked), model).await;
+            let usage =
+                completion.usage.map(|usage| Usage { cost_usd: usage.cost_usd.or(model.facts.cost(&usage)), ..usage });
             if let Some(usage) = usage.or(completion.failure.is_none().then(Usage::default)) {
                 *spent += usage;
                 self.user.tell(Event::Usage(usage));
@@ -34,16 +36,16 @@ impl Agent {
             let Some(failure) = completion.failure.take() else {
                 let finish = completion.finish();
                 return Ok((
-                    Reply { origin: self.model.origin(), blocks: completion.blocks, usage: usage.unwrap_or_default() },
+                    Reply { origin: model.origin(), blocks: completion.blocks, usage: usage.unwrap_or_default() },
                     finish,
                 ));
             };
             // Left in, an image would fail every later request of the session.
-            if failure.may_be_about_images() && self.model.facts.images != Some(false) && self.has_images() {
-                self.model.facts.images = Some(false);
+            if failure.may_be_about_images() && model.facts.images != Some(false) && self.has_images() {
+                self.model.borrow_mut().facts.images = Some(false);
                 self.user.notice(format!(
                     "{} does not take the images ({}); going on without them",
-                    self.model.name(),
+                    model.name(),
                     failure.brief()
                 ));
                 continue;
@@ -51,7 +53,7 @@ impl Agent {
             let may_retry = failure.is_transient() && may_retry != Some(false)
                 || failure.kind == FailureKind::Rejected && may_retry == Some(true);
             let Some(delay) = backoff.next_delay(failure.retry_after).filter(|_| may_retry) else {
-                bail!(failure.sentence(&self.model.provider, &self.model.id));
+                bail!(failure.sentence(&model.provider, &model.id));
             };
             self.user.tell(Event::Retry {
                 attempt: backoff.attempt,
@@ -63,19 +65,10 @@ impl Agent {
     }
 
     /// Also returns whether the server said to retry or not to.
-    async fn attempt(&mut self) -> (Completion, Option<bool>) {
+    async fn attempt(&self, request: net::Request, model: &Model) -> (Completion, Option<bool>) {
         let failed = |failure| Completion { failure: Some(failure), ..Completion::default() };
-        let (header, state) = (&self.session.header, &self.session.state);
-        let effort = self.effort();
-        let request = Request {
-            model: &self.model,
-            system: &header.system,
-            tools: &header.tools,
-            messages: &state.messages,
-            effort,
-            cache_key: &header.id,
-        };
-        let mut response = match self.client.send(request.encode()).await {
+        let mut client = self.client.lock().await;
+        let mut response = match client.send(request).await {
             Ok(response) => response,
             Err(error) => return (failed(error.into()), None),
         };
@@ -86,7 +79,7 @@ impl Agent {
             return (failed(failure), response.header("x-should-retry").and_then(|value| value.parse().ok()));
         }
 
-        let mut stream = Stream::new(self.model.provider.protocol);
+        let mut stream = Stream::new(model.provider.protocol);
         let show = |stream: &mut Stream| {
             stream.take_deltas().into_iter().for_each(|delta| match delta {
                 Delta::Text(text) => self.user.tell(Event::Text { text }),
@@ -119,7 +112,7 @@ impl Agent {
     }
 
     fn has_images(&self) -> bool {
-        self.session.state.messages.iter().any(|message| match message {
+        self.session.borrow().state.messages.iter().any(|message| match message {
             Message::User(prompt) => !prompt.images.is_empty(),
             Message::Tool(result) => !result.images.is_empty(),
             Message::Note(_) | Message::Assistant(_) => false,

@@ -57,3 +57,11 @@ pub fn mode_note(mode: Mode) -> &'static str {
         Mode::Explore => "Explore mode: only reading is allowed. Answer from the code, naming files and lines.",
     }
 }
+
+pub const CARRY_OUT_PLAN: &str = "Carry out the plan.";
+
+pub const INIT: &str = "Study this project, then write AGENTS.md in its root, or improve the one that is there without losing what it says. Keep it under 60 lines, with only what a newcomer cannot guess: the commands to build, test and lint, the layout, and the conventions. Name only commands that you found in the project.";
+
+pub fn users_command(output: &str) -> String {
+    format!("<output of=\"the command after the ! below, which the user ran\">\n{output}\n</output>")
+}

@@ -3,19 +3,25 @@
 use std::{
     io::{self, IsTerminal},
     os::fd::AsFd,
+    path::Path,
     rc::Rc,
 };
 
 use anyhow::{Context, Result, bail};
 use nix::poll::{PollFd, PollFlags, poll};
 
-use super::{Usage, flags::Flags, local};
+use super::{Usage, flags::Flags, local, trust};
 use crate::{
-    front::{Signals, headless, line, terminal},
-    host::{self, Setup, Site},
+    config::edit::Editor,
+    front::{
+        EXIT_DONE, EXIT_FAILED, Signals, headless, line, terminal,
+        tui::{self, Device},
+    },
+    host::{self, Chosen, Models, Setup, THIS_DEVICE},
     platform::files,
     process::Supervisor,
     protocol::Op,
+    provider::Model,
 };
 
 /// Four times the largest context window.
@@ -25,7 +31,8 @@ const STDIN_HINT_MS: u16 = 3000;
 pub async fn run(flags: Flags) -> Result<u8> {
     let supervisor = Rc::new(Supervisor::default());
     let outcome = converse(flags, &supervisor).await;
-    let stopped = supervisor.shut_down().await;
+    let mut stopped = supervisor.shut_down().await;
+    stopped.retain(|command| !local::is_own_server(command));
     if !stopped.is_empty() {
         terminal::remark(&format!("! stopped what was still running: {}", stopped.join("; ")));
     }
@@ -41,14 +48,29 @@ async fn converse(mut flags: Flags, supervisor: &Rc<Supervisor>) -> Result<u8> {
     let task = flags.is_headless.then(|| headless_prompt(flags.prompt.take())).transpose()?;
     let may_ask = !flags.is_headless && terminal::is_interactive();
     let mut site = super::site()?;
-    settle_trust(&mut site, flags.trust, may_ask)?;
+    trust::settle_settings(&mut site, flags.trust, may_ask)?;
     let mut models = site.models()?;
-    let resumed = flags.resume.as_ref().map(|resume| site.reopen(resume, models.registry.redactor())).transpose()?;
-    let model = match &flags.local {
-        Some(wanted) => local::start(wanted, &site.home, &mut models, supervisor).await?,
-        None => match models.choose(flags.model.as_ref(), resumed.as_ref()).await? {
+    let resumed =
+        flags.resume.as_ref().map(|resume| site.reopen(resume, models.registry.redactor.clone())).transpose()?;
+    let kept = resumed.as_ref().and_then(|session| session.state.model.clone());
+    let named = flags.model.clone().or(kept).or_else(|| models.preferred());
+    if flags.local.is_none() {
+        trust::settle_dotenv(&mut site, &mut models, named.as_deref(), flags.trust, may_ask)?;
+    }
+    let device = device(&site.home, &models, supervisor);
+    let mut signals = Signals::default();
+    let means_this_device = |name: &str| name == THIS_DEVICE && !models.registry.reachable_names().contains(&name);
+    let model = match (&flags.local, named) {
+        (Some(wanted), _) => local::start(wanted, &site.home, &mut models, supervisor).await?,
+        (_, Some(name)) if means_this_device(&name) => local::start("", &site.home, &mut models, supervisor).await?,
+        (_, Some(name)) => models.named(&name).await?,
+        _ if may_ask => match first_run(&site.home, &mut models, &device, &mut signals, supervisor).await? {
+            Ok(model) => model,
+            Err(code) => return Ok(code),
+        },
+        _ => match models.found().await? {
             Some(model) => model,
-            None => local::offer(&site.home, &mut models, supervisor).await?,
+            None => local::start_if_set_up(&site.home, &mut models, supervisor).await?,
         },
     };
 
@@ -57,8 +79,6 @@ async fn converse(mut flags: Flags, supervisor: &Rc<Supervisor>) -> Result<u8> {
     settings.max_turns = flags.max_turns.or(settings.max_turns);
     settings.permissions.allow.append(&mut flags.permissions.allow);
     settings.permissions.deny.append(&mut flags.permissions.deny);
-    let earlier = resumed.as_ref().map_or(String::new(), |session| format!("\nResumed session {}.", session.header.id));
-    let greeting = format!("termigo with {}{earlier}\n/help lists commands, /exit leaves.", model.name());
     let session = host::open(Setup {
         site,
         settings,
@@ -71,11 +91,52 @@ async fn converse(mut flags: Flags, supervisor: &Rc<Supervisor>) -> Result<u8> {
         is_attended: task.is_none(),
         supervisor: supervisor.clone(),
     })?;
-    let mut signals = Signals::catch()?;
+    signals.catch()?;
     Ok(match task {
         Some(task) => headless::run(session, task, flags.format, &mut signals).await,
-        None => line::run(session, &greeting, flags.prompt, &mut signals).await?,
+        None if tui::is_possible() => tui::run(session, flags.prompt, &device, &mut signals).await?,
+        None => line::run(session, flags.prompt, &mut signals).await?,
     })
+}
+
+/// The inner `Err` is the exit code of a user who gave up.
+async fn first_run(
+    home: &Path,
+    models: &mut Models,
+    device: &Device,
+    signals: &mut Signals,
+    supervisor: &Rc<Supervisor>,
+) -> Result<Result<Model, u8>> {
+    let (questions, choice) = host::first_run(models.clone(), home.to_owned());
+    signals.catch()?;
+    let code = match tui::is_possible() {
+        true => tui::run(questions, None, device, signals).await?,
+        false => line::answer_questions(questions, signals).await?,
+    };
+    // What may follow, such as a download, must stop at Ctrl+C.
+    signals.release()?;
+    let Some((chosen_models, chosen)) = choice.await?.filter(|_| code == EXIT_DONE) else {
+        terminal::remark("No model was chosen. Start termigo again to choose one.");
+        return Ok(Err(code.max(EXIT_FAILED)));
+    };
+    *models = chosen_models;
+    if let Chosen::Model(model) = chosen {
+        return Ok(Ok(*model));
+    }
+    let model = local::start("", home, models, supervisor).await?;
+    let mut editor = Editor::open(home)?;
+    editor.set("model", THIS_DEVICE)?;
+    editor.save()?;
+    Ok(Ok(model))
+}
+
+fn device(home: &Path, models: &Models, supervisor: &Rc<Supervisor>) -> Device {
+    let (redactor, supervisor) = (models.registry.redactor.clone(), supervisor.clone());
+    Device {
+        home: home.to_owned(),
+        redact: Rc::new(move |text| redactor.redact(text)),
+        run: Box::new(move |command| Box::pin(supervisor.clone().run_in_foreground(command))),
+    }
 }
 
 fn headless_prompt(prompt: Option<String>) -> Result<Op> {
@@ -96,24 +157,4 @@ fn headless_prompt(prompt: Option<String>) -> Result<Op> {
         (None, piped @ Some(_)) => Ok(Op::Prompt { text: String::new(), piped }),
         (None, None) => bail!(Usage("-p needs a task, such as: termigo -p \"fix the failing test\"".into())),
     }
-}
-
-fn settle_trust(site: &mut Site, is_trusted: bool, may_ask: bool) -> Result<()> {
-    if let Some(problem) = &site.project.problem {
-        terminal::remark(&format!("! ignoring this project's settings: {problem}"));
-    }
-    let Some(file) = site.project.untrusted_config() else { return Ok(()) };
-    let ask = || {
-        terminal::remark(&format!(
-            "This project has settings, which can allow commands and say where your keys go:\n{}\n{}",
-            file.name,
-            file.text.replace("\r\n", "\n").trim_end()
-        ));
-        terminal::confirm("Trust them?")
-    };
-    if is_trusted || (may_ask && ask()) {
-        return site.project.trust();
-    }
-    terminal::remark("! ignoring .termigo/config.json, which is not trusted as it stands; read it, then pass --trust");
-    Ok(())
 }

@@ -89,12 +89,7 @@ fn set_key(provider: &str) -> Result<()> {
     let site = super::site()?;
     let name = site.models()?.registry.provider(provider)?.name;
     let typed = terminal::read_secret(&format!("Key for {name}: ")).unwrap_or_default();
-    let key = typed.trim().trim_matches(['"', '\'']);
-    ensure!(
-        !key.is_empty() && key.chars().all(|letter| letter.is_ascii_graphic()),
-        "that is no key, and nothing was stored; paste the key alone, on one line"
-    );
-    Keys::load(&site.home)?.store(&name, Some(key))?;
+    Keys::load(&site.home)?.store(&name, Some(Keys::clean(&typed)?))?;
     remark(&format!("Stored the key for {name}."));
     Ok(())
 }

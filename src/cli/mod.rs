@@ -5,6 +5,7 @@ mod config;
 mod flags;
 mod local;
 mod models;
+mod trust;
 
 use std::{env, fmt, io, time::Duration};
 

@@ -64,8 +64,7 @@ async fn gather(models: &Models, filter: &str) -> Result<Vec<Model>> {
     let mut found = Vec::new();
     for name in names.into_iter().filter(|name| !is_provider || *name == filter) {
         let provider = models.registry.provider(name)?;
-        let known: Vec<_> =
-            models.catalog.ids(&provider).into_iter().map(|id| models.catalog.model(provider.clone(), id)).collect();
+        let known = models.known_of(&provider);
         let is_own =
             provider.vendor.is_none() || (provider.is_local_preset() && models.settings.providers.contains_key(name));
         if !provider.is_usable() || !(is_provider || is_own) {

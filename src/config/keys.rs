@@ -1,11 +1,13 @@
 //! Stored API keys, and keeping any key out of what termigo writes or sends.
 
 use std::{
+    cell::RefCell,
     collections::BTreeMap,
     path::{Path, PathBuf},
+    rc::Rc,
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::file::MAX_CONFIG_BYTES;
 use crate::platform::files;
@@ -36,6 +38,16 @@ impl Keys {
         Ok(Self { path, by_provider })
     }
 
+    /// A key as it was pasted, without the quotes and spaces that come along.
+    pub fn clean(typed: &str) -> Result<&str> {
+        let key = typed.trim().trim_matches(['"', '\'']);
+        ensure!(
+            !key.is_empty() && key.chars().all(|letter| letter.is_ascii_graphic()),
+            "that is no key, and nothing was stored; paste the key alone, on one line"
+        );
+        Ok(key)
+    }
+
     pub fn get(&self, provider: &str) -> Option<&str> {
         self.by_provider.get(provider).map(String::as_str)
     }
@@ -60,21 +72,22 @@ impl Keys {
     }
 }
 
+/// Its clones share what it learns, so a key that is entered later is hidden everywhere.
 #[derive(Clone, Default)]
 pub struct Redactor {
-    secrets: Vec<String>,
+    secrets: Rc<RefCell<Vec<String>>>,
 }
 
 impl Redactor {
-    pub fn new(secrets: impl IntoIterator<Item = String>) -> Self {
-        let mut secrets: Vec<_> = secrets.into_iter().filter(|secret| secret.len() >= MIN_SECRET_BYTES).collect();
+    pub fn learn(&self, more: impl IntoIterator<Item = String>) {
+        let mut secrets = self.secrets.borrow_mut();
+        secrets.extend(more.into_iter().filter(|secret| secret.len() >= MIN_SECRET_BYTES));
         // Longest first, in case one holds another.
         secrets.sort_unstable_by_key(|secret| usize::MAX - secret.len());
-        Self { secrets }
     }
 
     pub fn redact(&self, text: String) -> String {
-        self.secrets.iter().fold(text, |text, secret| {
+        self.secrets.borrow().iter().fold(text, |text, secret| {
             if text.contains(secret.as_str()) { text.replace(secret.as_str(), REDACTED) } else { text }
         })
     }

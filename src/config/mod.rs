@@ -1,5 +1,6 @@
 //! Settings, stored keys and what the user has granted to a project. It knows no provider and no tool.
 
+mod dotenv;
 pub mod edit;
 mod file;
 mod keys;
@@ -17,12 +18,13 @@ use serde::Deserialize;
 use serde_json::Value;
 use ureq::http::{HeaderName, Uri};
 
+pub use dotenv::Dotenv;
 pub use file::{ConfigFile, MAX_CONFIG_BYTES};
 pub use keys::{Keys, REDACTED, Redactor};
 pub use project::Project;
 pub use rule::Rule;
 
-use crate::protocol::{Approval, Effort, Protocol, ToolList};
+use crate::protocol::{Approval, Effort, Keymap, Protocol, Theme, ToolList};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "an object of settings")]
@@ -41,6 +43,8 @@ pub struct Settings {
     pub stall_timeout: Option<NonZeroU32>,
     pub max_retries: Option<u32>,
     pub catalog_url: Option<Url>,
+    pub theme: Theme,
+    pub keymap: Keymap,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

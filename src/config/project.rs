@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{ConfigFile, Rule, file::MAX_CONFIG_BYTES};
+use super::{ConfigFile, Dotenv, Rule, file::MAX_CONFIG_BYTES};
 use crate::platform::files;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -14,6 +14,8 @@ struct Grants {
     workspace: String,
     /// The digest of the settings that were trusted, so that a later `git pull` cannot ride on it.
     trusted: Option<String>,
+    /// Likewise, of the keys in `.env`.
+    trusted_keys: Option<String>,
     allow: Vec<Rule>,
 }
 
@@ -55,6 +57,14 @@ impl Project {
     pub fn trust(&mut self) -> Result<()> {
         let digest = self.digest();
         self.change(|grants| grants.trusted = digest)
+    }
+
+    pub fn trusts_keys(&self, dotenv: &Dotenv) -> bool {
+        self.grants.trusted_keys == Some(dotenv.digest())
+    }
+
+    pub fn trust_keys(&mut self, dotenv: &Dotenv) -> Result<()> {
+        self.change(|grants| grants.trusted_keys = Some(dotenv.digest()))
     }
 
     pub fn saved_rules(&self) -> &[Rule] {

@@ -1,26 +1,28 @@
-//! A conversation line by line, with approvals. It needs nothing of a terminal, and works on pipes too.
+//! A conversation line by line, with approvals. It is for pipes, and terminals that cannot move their cursor.
 
 use std::io;
 
 use nix::sys::signal::Signal;
 
 use super::{
-    EXIT_DONE, Signals, exit_code_for, input::Input, output::Stream, terminal, transcript::Transcript, watch::Watch,
+    EXIT_DONE, Signals, exit_code_for,
+    input::Input,
+    output::Stream,
+    terminal::{self, Unseen},
+    transcript::Transcript,
+    watch::Watch,
 };
 use crate::{
     host::Handle,
-    protocol::{Answer, Event, Op, Question, StopReason},
+    protocol::{Answer, Event, Op, Question, Request, Status, StopReason},
 };
 
+/// A provider may list hundreds of models.
+const MAX_LISTED_CHOICES: usize = 30;
+
 /// Returns the exit code.
-pub async fn run(
-    mut session: Handle,
-    greeting: &str,
-    mut first_prompt: Option<String>,
-    signals: &mut Signals,
-) -> io::Result<u8> {
-    let mut chat = Chat { input: Input::start()?, screen: Transcript::new(Stream::Out), session_id: String::new() };
-    chat.screen.line(greeting);
+pub async fn run(mut session: Handle, mut first_prompt: Option<String>, signals: &mut Signals) -> io::Result<u8> {
+    let mut chat = Chat::start()?;
     let signal = loop {
         match chat.exchange(&mut Watch::new(&mut session, signals), first_prompt.take()).await {
             Ok(Next::Prompt) => {}
@@ -28,14 +30,22 @@ pub async fn run(
             Err(signal) => break Some(signal),
         }
     };
-    if !chat.session_id.is_empty() {
-        chat.screen.line(&format!("Resume with: termigo -r {}", chat.session_id));
+    if !chat.status.session_id.is_empty() {
+        chat.screen.line(&format!("Resume with: termigo -r {}", chat.status.session_id));
     }
     chat.screen.end_line();
     let mut watch = Watch::new(&mut session, signals);
     watch.stopped_by = signal;
     let _ = watch.flush(&mut chat.screen.output).await;
     Ok(signal.map_or(EXIT_DONE, exit_code_for))
+}
+
+/// For the first run, which has questions and no prompts. Returns the exit code.
+pub async fn answer_questions(mut session: Handle, signals: &mut Signals) -> io::Result<u8> {
+    let (mut chat, mut watch) = (Chat::start()?, Watch::new(&mut session, signals));
+    let _ = chat.follow(&mut watch).await;
+    let _ = watch.flush(&mut chat.screen.output).await;
+    Ok(watch.stopped_by.map_or(EXIT_DONE, exit_code_for))
 }
 
 enum Next {
@@ -46,24 +56,49 @@ enum Next {
 struct Chat {
     input: Input,
     screen: Transcript,
-    session_id: String,
+    status: Status,
+    /// A queued prompt will start by itself.
+    has_more: bool,
+    is_leaving: bool,
 }
 
 impl Chat {
+    fn start() -> io::Result<Self> {
+        let screen = Transcript::new(Stream::Out);
+        Ok(Self { input: Input::start()?, screen, status: Status::default(), has_more: false, is_leaving: false })
+    }
+
     /// One prompt and its turn. `Err` is a signal that ends the conversation.
     async fn exchange(&mut self, watch: &mut Watch<'_>, given: Option<String>) -> Result<Next, Signal> {
         while let Some(event) = watch.session.next_ready() {
-            self.screen.show(&event);
+            self.show(&event);
         }
         let text = if given.is_some() { given } else { self.read_prompt(watch).await? };
         watch.stopped_by.map_or(Ok(()), Err)?;
-        match text.as_deref().map(str::trim) {
-            None | Some("/exit" | "/quit") => return Ok(Next::Leave),
-            Some("") => {}
-            Some(_) => self.turn(watch, text.unwrap_or_default()).await?,
+        let Some(text) = text else { return Ok(Next::Leave) };
+        if !text.trim().is_empty() {
+            watch.session.send(Op::Prompt { text, piped: None });
+            self.follow(watch).await?;
         }
+        let next = if self.is_leaving { Next::Leave } else { Next::Prompt };
         // Ctrl+C stops only the turn.
-        watch.stopped_by.filter(|signal| *signal != Signal::SIGINT).map_or(Ok(Next::Prompt), Err)
+        watch.stopped_by.filter(|signal| *signal != Signal::SIGINT).map_or(Ok(next), Err)
+    }
+
+    fn show(&mut self, event: &Event) {
+        self.screen.show(event);
+        match event {
+            Event::Status(status) => self.status = status.clone(),
+            Event::Waiting(waiting) => self.has_more = !waiting.queued.is_empty() && !waiting.is_held,
+            Event::Opened { resumed_id, .. } => {
+                self.screen.line(&format!("termigo with {}; /help lists commands", self.status.model));
+                resumed_id.iter().for_each(|id| self.screen.line(&format!("Resumed session {id}.")));
+            }
+            Event::Request { request: Request::Exit } => self.is_leaving = true,
+            Event::Request { .. } => self.screen.line("! that needs a terminal with more than TERM=dumb"),
+            Event::End { stop_reason: StopReason::Interrupted, .. } => self.screen.line("! interrupted"),
+            _ => {}
+        }
     }
 
     /// A backslash at the end of a line continues it.
@@ -91,11 +126,11 @@ impl Chat {
         Ok(line)
     }
 
-    async fn turn(&mut self, watch: &mut Watch<'_>, text: String) -> Result<(), Signal> {
-        watch.session.send(Op::Prompt { text, piped: None });
+    /// Up to the end of the turn, and of those that are queued behind it.
+    async fn follow(&mut self, watch: &mut Watch<'_>) -> Result<(), Signal> {
         loop {
             let event = watch.next_event(&mut self.screen.output).await?;
-            self.screen.show(&event);
+            self.show(&event);
             match event {
                 Event::Ask { id, question } => {
                     let answer = self.ask(watch, &question).await?;
@@ -103,29 +138,28 @@ impl Chat {
                         watch.session.send(Op::Answer { id, answer });
                     }
                 }
-                Event::End { session_id, stop_reason, .. } => {
-                    self.session_id = session_id;
-                    if stop_reason == StopReason::Interrupted {
-                        self.screen.line("! interrupted");
-                    }
-                    return Ok(());
-                }
+                Event::End { .. } if !self.has_more => return Ok(()),
                 _ => {}
             }
         }
     }
 
     async fn ask(&mut self, watch: &mut Watch<'_>, question: &Question) -> Result<Answer, Signal> {
+        let _unseen = matches!(question, Question::Line { is_secret: true, .. }).then(Unseen::start);
         self.screen.line(&pose(question));
         terminal::discard_input();
         while let Some(line) = self.read(watch, "? ").await? {
             match understand(question, line.trim()) {
                 Some(answer) => return Ok(answer),
-                None => self.screen.line("Type one of the letters above."),
+                None => self.screen.line("Type one of the choices above."),
             }
         }
         Ok(Answer::No { comment: String::new() })
     }
+}
+
+fn numbered(options: impl Iterator<Item = String>) -> String {
+    options.zip(1u32..).map(|(option, number)| format!("\n {number}  {option}")).collect()
 }
 
 fn pose(question: &Question) -> String {
@@ -139,19 +173,31 @@ fn pose(question: &Question) -> String {
                 subject.replace('\n', "\n  ")
             )
         }
-        Question::Open { text, options } => {
-            let options: String =
-                options.iter().zip(1..).map(|(option, number): (_, u32)| format!("\n {number}  {option}")).collect();
-            format!("\n{text}{options}")
+        Question::Open { text, options } => format!("\n{text}{}", numbered(options.iter().cloned())),
+        Question::Pick { title, choices, .. } => {
+            let shown =
+                choices.iter().take(MAX_LISTED_CHOICES).map(|choice| format!("{}  {}", choice.label, choice.note));
+            format!("\n{title} (a number or a name; nothing goes back){}", numbered(shown))
         }
+        Question::Line { title, .. } => format!("\n{title}"),
     }
 }
 
 fn understand(question: &Question, typed: &str) -> Option<Answer> {
+    let index = typed.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
     match question {
         Question::Open { options, .. } => {
-            let option = typed.parse::<usize>().ok().and_then(|number| options.get(number.checked_sub(1)?));
-            Some(Answer::Text(option.map_or(typed, String::as_str).to_owned()))
+            Some(Answer::Text(index.and_then(|index| options.get(index)).map_or(typed, String::as_str).to_owned()))
+        }
+        Question::Pick { .. } | Question::Line { .. } if typed.is_empty() => {
+            Some(Answer::No { comment: String::new() })
+        }
+        Question::Line { .. } => Some(Answer::Text(typed.into())),
+        Question::Pick { choices, takes_other, .. } => {
+            let named =
+                || choices.iter().find(|choice| choice.label.eq_ignore_ascii_case(typed) || choice.value == typed);
+            let listed = index.and_then(|index| choices.get(index)).or_else(named).map(|choice| choice.value.as_str());
+            listed.or(takes_other.then_some(typed)).map(|value| Answer::Text(value.into()))
         }
         Question::Approval { rules, .. } => {
             let (word, comment) = typed.split_once([' ', ',']).unwrap_or((typed, ""));

@@ -7,6 +7,7 @@ mod output;
 mod signals;
 pub mod terminal;
 mod transcript;
+pub mod tui;
 mod watch;
 
 pub use signals::Signals;

@@ -29,9 +29,14 @@ pub struct Output {
 impl Output {
     pub fn push(&mut self, stream: Stream, text: &str) {
         match self.pending.back_mut() {
+            _ if text.is_empty() => {}
             Some((last, bytes)) if *last == stream => bytes.extend(text.as_bytes()),
             _ => self.pending.push_back((stream, text.as_bytes().to_vec().into())),
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pending.is_empty()
     }
 
     /// May be cancelled and called again. Only a failure of standard output is one.

@@ -5,7 +5,7 @@ use std::{
     io::{self, BufRead, IsTerminal, Write},
 };
 
-use nix::sys::termios::{self, FlushArg, LocalFlags, SetArg};
+use nix::sys::termios::{self, FlushArg, LocalFlags, SetArg, Termios};
 
 /// Control characters and the marks that reorder text, written as escapes. They are shown and not dropped, since
 /// what the user approves must be all of what runs.
@@ -63,16 +63,29 @@ pub fn confirm(question: &str) -> bool {
     read_line().is_some_and(|answer| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
+/// What is typed is not shown while this lives.
+pub struct Unseen(Termios);
+
+impl Unseen {
+    /// `None` where there is no terminal.
+    pub fn start() -> Option<Self> {
+        let normal = termios::tcgetattr(io::stdin()).ok()?;
+        let mut hidden = normal.clone();
+        hidden.local_flags.remove(LocalFlags::ECHO);
+        hidden.local_flags.insert(LocalFlags::ECHONL);
+        // Android denies TCSAFLUSH.
+        termios::tcsetattr(io::stdin(), SetArg::TCSANOW, &hidden).ok().map(|()| Self(normal))
+    }
+}
+
+impl Drop for Unseen {
+    fn drop(&mut self) {
+        let _ = termios::tcsetattr(io::stdin(), SetArg::TCSANOW, &self.0);
+    }
+}
+
 /// Reads a line without showing it.
 pub fn read_secret(prompt: &str) -> Option<String> {
-    let Ok(normal) = termios::tcgetattr(io::stdin()) else { return read_line() };
-    let mut hidden = normal.clone();
-    hidden.local_flags.remove(LocalFlags::ECHO);
-    hidden.local_flags.insert(LocalFlags::ECHONL);
-    // Android denies TCSAFLUSH.
-    termios::tcsetattr(io::stdin(), SetArg::TCSANOW, &hidden).ok()?;
-    let _ = write!(io::stderr(), "{prompt}");
-    let line = read_line();
-    let _ = termios::tcsetattr(io::stdin(), SetArg::TCSANOW, &normal);
-    line
+    let _unseen = Unseen::start().inspect(|_| _ = write!(io::stderr(), "{prompt}"));
+    read_line()
 }

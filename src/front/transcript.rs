@@ -6,7 +6,7 @@ use super::{
     output::{Output, Stream},
     terminal::visible,
 };
-use crate::protocol::{Event, Question, clip};
+use crate::protocol::{Event, Question, Report, clip};
 
 /// Of a diff, an error or a todo list. An approval shows all of its diff.
 const MAX_DETAIL_LINES: usize = 12;
@@ -83,7 +83,9 @@ impl Transcript {
                 self.under(id);
             }
             Event::ToolOutput { id, text } => self.live(id, text),
-            Event::ToolResult { id, is_error, output, diff } => {
+            // The notice after the call's line has said why.
+            Event::ToolResult { id, is_refused: true, .. } if self.current != *id => drop(self.calls.remove(id)),
+            Event::ToolResult { id, is_error, output, diff, .. } => {
                 let diff = diff.as_deref().filter(|_| self.shown_diff.take() != *diff);
                 self.result(id, *is_error, output, diff);
             }
@@ -94,7 +96,9 @@ impl Transcript {
             Event::Notice { message } => self.line(&format!("! {message}")),
             Event::Error { message } => self.line(&format!("error: {message}")),
             Event::End { .. } => self.end_line(),
-            Event::Reasoning { .. } | Event::ToolCall { .. } | Event::Usage(_) | Event::Ask { .. } => {}
+            Event::Report { report } if *report != Report::Nothing => self.line(report.to_string().trim_end()),
+            Event::Returned { text } => self.line(&format!("! taken back: {text}")),
+            _ => {}
         }
     }
 
@@ -126,8 +130,6 @@ impl Transcript {
         let (start, end) =
             (&lines[..lines.len().min(MAX_DETAIL_LINES)], &lines[lines.len().saturating_sub(MAX_DETAIL_LINES)..]);
         let (before, shown, after) = match self.calls.get(id) {
-            // The notice after the call's line has said why.
-            Some(_) if self.current != id && output.starts_with("Refused: it ") => (None, &[][..], None),
             Some(call) if call.live_lines >= MAX_LIVE_LINES => (Some("...".to_owned()), end, None),
             Some(call) if call.has_live_output => (None, remark.filter(|_| is_error).unwrap_or_default(), None),
             Some(call) if is_error || diff.is_some() || call.tool == "todo" => (

@@ -1,23 +1,42 @@
-//! A live session: takes `Op`s, queues prompts, runs slash commands, and gives out `Event`s.
+//! A live session: takes `Op`s, orders prompts, runs slash commands, and gives out `Event`s.
 //! It never knows which front end is on the other side.
 
 mod commands;
+mod complete;
+mod fuzzy;
 mod models;
 mod open;
+mod providers;
+mod replay;
 mod site;
+mod turns;
 
-use std::collections::VecDeque;
+use std::{
+    cell::{Cell, RefCell},
+    collections::VecDeque,
+    rc::Rc,
+};
 
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio::{
+    sync::{
+        Notify,
+        mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
+    },
+    task::{spawn_local, yield_now},
+};
 use tokio_util::sync::CancellationToken;
 
+pub use fuzzy::best_matches;
 pub use models::Models;
 pub use open::{Setup, open};
+pub use providers::{Chosen, THIS_DEVICE, first_run};
 pub use site::{Resume, Site};
 
 use crate::{
-    agent::{Agent, Turn},
-    protocol::{Event, Op, StopReason},
+    agent::{Agent, Queue},
+    config::Redactor,
+    protocol::{Event, Keymap, Op, Theme},
+    tools::User,
 };
 
 /// A front end's side of a session.
@@ -42,65 +61,94 @@ impl Handle {
     }
 }
 
+fn connect(is_attended: bool, redactor: Redactor) -> (Handle, User, UnboundedReceiver<Op>) {
+    let (event_sender, events) = unbounded_channel();
+    let (ops, op_receiver) = unbounded_channel();
+    (Handle { ops, events }, User::new(event_sender, is_attended, redactor), op_receiver)
+}
+
 struct Host {
-    agent: Agent,
-    models: Models,
+    /// `/new` and `/resume` replace it.
+    agent: RefCell<Rc<Agent>>,
+    /// `/provider` replaces it.
+    models: RefCell<Rc<Models>>,
+    opener: open::Opener,
+    user: Rc<User>,
+    queue: Rc<Queue>,
+    /// Prompts with their piped input. Unlike those of the queue, they are never held back.
+    inbox: RefCell<VecDeque<(String, Option<String>)>>,
+    has_work: Notify,
+    is_running: Cell<bool>,
+    /// For the turn that runs, or is about to.
+    cancel: RefCell<CancellationToken>,
+    look: Cell<(Theme, Keymap)>,
+    completer: complete::Completer,
 }
 
 impl Host {
-    async fn serve(mut self, mut ops: UnboundedReceiver<Op>) {
-        let user = self.agent.user.clone();
-        let mut queue = VecDeque::new();
-        loop {
-            let Some((text, piped)) = queue.pop_front() else {
-                match ops.recv().await {
-                    Some(Op::Prompt { text, piped }) => queue.push_back((text, piped)),
-                    Some(Op::Interrupt | Op::Answer { .. }) => {}
-                    None => return,
-                }
-                continue;
-            };
-            let cancel = CancellationToken::new();
-            let listen = async {
-                while let Some(op) = ops.recv().await {
-                    match op {
-                        Op::Prompt { text, piped } => queue.push_back((text, piped)),
-                        Op::Interrupt => cancel.cancel(),
-                        Op::Answer { id, answer } => user.answer(id, answer),
-                    }
-                }
-                queue.clear();
-                cancel.cancel();
-                std::future::pending().await
-            };
-            tokio::select! {
-                () = self.take_prompt(text, piped, &cancel) => {}
-                never = listen => never,
+    fn agent(&self) -> Rc<Agent> {
+        self.agent.borrow().clone()
+    }
+
+    fn models(&self) -> Rc<Models> {
+        self.models.borrow().clone()
+    }
+
+    async fn serve(self: Rc<Self>, mut ops: UnboundedReceiver<Op>) {
+        let listen = async {
+            while let Some(op) = ops.recv().await {
+                self.take(op);
+                // A prompt starts before the next op is read, which may mean to steer it.
+                yield_now().await;
             }
+            self.interrupt();
+        };
+        tokio::select! {
+            () = listen => {}
+            () = self.take_turns() => {}
+            () = self.answer_completions() => {}
         }
     }
 
-    async fn take_prompt(&mut self, text: String, piped: Option<String>, cancel: &CancellationToken) {
-        let mut turn = Turn::default();
-        let outcome = match commands::parse(&text) {
-            Some(command) => cancel.run_until_cancelled(commands::run(self, command)).await.transpose().map(|reply| {
-                let stop_reason = if reply.is_some() { StopReason::EndTurn } else { StopReason::Interrupted };
-                turn.answer = reply.unwrap_or_default();
-                self.agent.user.tell(Event::Text { text: turn.answer.clone() });
-                stop_reason
-            }),
-            None => self.agent.run_turn(text, piped, &mut turn, cancel).await,
-        };
-        let Agent { user, session, .. } = &self.agent;
-        let stop_reason = outcome.unwrap_or_else(|error| {
-            user.tell(Event::Error { message: format!("{error:#}") });
-            StopReason::Error
-        });
-        if matches!(stop_reason, StopReason::Error | StopReason::Interrupted) {
-            // What the model said before its last tool calls is no answer.
-            turn.answer.clear();
+    fn take(self: &Rc<Self>, op: Op) {
+        match op {
+            Op::Prompt { text, piped } => self.submit(text, piped),
+            Op::Steer { text } => self.steer(text),
+            Op::Interrupt => self.interrupt(),
+            Op::Answer { id, answer } => self.user.answer(id, answer),
+            Op::Complete { text } => self.completer.request(text),
         }
-        let session_id = if session.is_saved() { session.header.id.clone() } else { String::new() };
-        user.tell(Event::End { session_id, stop_reason, text: turn.answer, usage: turn.usage });
+    }
+
+    fn is_busy(&self) -> bool {
+        self.is_running.get() || !self.inbox.borrow().is_empty()
+    }
+
+    fn submit(&self, text: String, piped: Option<String>) {
+        self.inbox.borrow_mut().push_back((text, piped));
+        self.has_work.notify_one();
+    }
+
+    fn interrupt(&self) {
+        if self.is_busy() {
+            self.cancel.borrow().cancel();
+        }
+    }
+
+    fn steer(self: &Rc<Self>, text: String) {
+        match self.read(&text) {
+            _ if !self.is_busy() => self.submit(text, None),
+            turns::Entry::Message => self.queue.change(|waiting| waiting.steering.push(text)),
+            turns::Entry::Command(command) if !command.needs_own_turn() => {
+                let cancel = self.cancel.borrow().clone();
+                spawn_local(self.clone().run_beside_turn(text, cancel));
+            }
+            turns::Entry::Command(_) | turns::Entry::Shell(_) => self.queue.change(|waiting| waiting.queued.push(text)),
+        }
+    }
+
+    fn show_look(&self) {
+        let (theme, keymap) = self.look.get();
+        self.user.show(Event::Look { theme, keymap });
     }
 }

@@ -1,6 +1,6 @@
 //! Which model a name means, and which to use when none is named.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use tokio::time::timeout;
@@ -8,8 +8,7 @@ use tokio::time::timeout;
 use crate::{
     config::Settings,
     net,
-    provider::{Failure, Model, Provider, Registry, catalog::Catalog},
-    store::Session,
+    provider::{Failure, FailureKind, Model, Provider, Registry, catalog::Catalog},
 };
 
 /// OpenRouter's list is the largest, at about a megabyte.
@@ -19,6 +18,19 @@ const LISTING_TIMEOUT: Duration = Duration::from_secs(30);
 /// Something else may hold a usual port and never answer.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// The sentence for the user.
+#[derive(Debug)]
+pub struct KeyRejected(String);
+
+impl fmt::Display for KeyRejected {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for KeyRejected {}
+
+#[derive(Clone)]
 pub struct Models {
     pub registry: Registry,
     pub catalog: Catalog,
@@ -26,25 +38,37 @@ pub struct Models {
 }
 
 impl Models {
-    /// The model that the user names, else the one that a resumed session keeps, else the usual one, if there is any.
-    pub async fn choose(&self, named: Option<&String>, resumed: Option<&Session>) -> Result<Option<Model>> {
-        let kept = resumed.and_then(|session| session.state.model.as_ref());
-        match named.or(kept).or(self.settings.model.as_ref()) {
-            Some(name) => self.named(name).await.map(Some),
-            None => self.found().await,
-        }
+    /// The model that the settings or the environment name.
+    pub fn preferred(&self) -> Option<String> {
+        let by_variable = || self.registry.names().into_iter().find(|name| self.registry.is_chosen_by_variable(name));
+        self.settings.model.clone().or_else(|| by_variable().map(str::to_owned))
     }
 
     /// Takes `PROVIDER/MODEL`, a provider alone, or a model alone.
     pub async fn named(&self, name: &str) -> Result<Model> {
-        let name = name.trim();
-        let (first, rest) = name.split_once('/').unwrap_or((name, ""));
-        let (provider, id) = match self.registry.names().iter().any(|known| known.eq_ignore_ascii_case(first)) {
-            true => (self.registry.provider(first)?, rest),
-            false => (self.provider_of(name)?, name),
-        };
+        let (provider, id) = self.split(name)?;
         ensure!(provider.is_usable(), provider.key_problem());
         if id.is_empty() { self.default_of(provider).await } else { Ok(self.catalog.model(provider, id)) }
+    }
+
+    /// The provider that a name means, and the model's id, which may be empty.
+    pub fn split<'a>(&self, name: &'a str) -> Result<(Provider, &'a str)> {
+        let name = name.trim();
+        let (first, rest) = name.split_once('/').unwrap_or((name, ""));
+        match self.registry.names().iter().any(|known| known.eq_ignore_ascii_case(first)) {
+            true => Ok((self.registry.provider(first)?, rest)),
+            false => Ok((self.provider_of(name)?, name)),
+        }
+    }
+
+    /// The catalog's models of every provider that can be used.
+    pub fn known(&self) -> Vec<Model> {
+        let providers = self.registry.names().into_iter().filter_map(|name| self.registry.provider(name).ok());
+        providers.filter(Provider::is_usable).flat_map(|provider| self.known_of(&provider)).collect()
+    }
+
+    pub fn known_of(&self, provider: &Provider) -> Vec<Model> {
+        self.catalog.ids(provider).into_iter().map(|id| self.catalog.model(provider.clone(), id)).collect()
     }
 
     fn provider_of(&self, id: &str) -> Result<Provider> {
@@ -71,42 +95,56 @@ impl Models {
         first.with_context(|| format!("{name} lists no model; load one there, or name it with -m {name}/MODEL"))
     }
 
-    /// The provider that the user has set up, else the first with a key, else a local server that is running.
-    async fn found(&self) -> Result<Option<Model>> {
+    /// For when none is named: the first provider with a key, else a local server that is running.
+    pub async fn found(&self) -> Result<Option<Model>> {
         let names = self.registry.reachable_names();
-        if let Some(name) = names.iter().find(|name| self.registry.is_chosen_by_variable(name)) {
-            return self.named(name).await.map(Some);
-        }
         let providers = names.iter().map(|name| self.registry.provider(name)).collect::<Result<Vec<_>>>()?;
         let (local, others): (Vec<_>, Vec<_>) = providers.into_iter().partition(Provider::is_local_preset);
         if let Some(provider) = others.into_iter().find(|provider| provider.has_key() || !provider.is_preset()) {
             return self.named(&provider.name).await.map(Some);
         }
         for provider in local {
-            if let Ok(Ok(model)) = timeout(PROBE_TIMEOUT, self.default_of(provider)).await {
+            if let Some(model) = self.probe(provider).await {
                 return Ok(Some(model));
             }
         }
         Ok(None)
     }
 
+    /// The first model of a local server, if that is running.
+    pub async fn probe(&self, provider: Provider) -> Option<Model> {
+        timeout(PROBE_TIMEOUT, self.default_of(provider)).await.ok()?.ok()
+    }
+
+    pub async fn list_with_key_checked(&self, provider: Provider) -> Result<Vec<Model>> {
+        if let Some(request) = provider.key_check_request() {
+            self.fetch(&provider, request).await?;
+        }
+        self.list(provider).await
+    }
+
+    async fn fetch(&self, provider: &Provider, request: net::Request) -> Result<Vec<u8>> {
+        let mut client = net::Client::new(&self.settings);
+        let fetch = async {
+            let mut response = client.send(request).await?;
+            let body = response.bytes(MAX_LISTING_BYTES).await?;
+            if !response.is_success() {
+                let failure = Failure::from_body(Some(response.status), &String::from_utf8_lossy(&body));
+                let sentence = self.registry.redactor.redact(failure.listing_sentence(provider));
+                ensure!(failure.kind != FailureKind::BadKey, KeyRejected(sentence));
+                bail!(sentence);
+            }
+            Ok(body)
+        };
+        let late = |_| anyhow!("{} did not list its models in time; try again", provider.name);
+        timeout(LISTING_TIMEOUT, fetch).await.map_err(late)?
+    }
+
     /// Asks the server what it has.
     pub async fn list(&self, provider: Provider) -> Result<Vec<Model>> {
         ensure!(provider.is_usable(), provider.key_problem());
         let name = &provider.name;
-        let mut client = net::Client::new(&self.settings);
-        let fetch = async {
-            let mut response = client.send(provider.list_request()).await?;
-            let body = response.bytes(MAX_LISTING_BYTES).await?;
-            if !response.is_success() {
-                let failure = Failure::from_body(Some(response.status), &String::from_utf8_lossy(&body));
-                bail!(self.registry.redactor().redact(failure.listing_sentence(&provider)));
-            }
-            Ok(body)
-        };
-        let body = timeout(LISTING_TIMEOUT, fetch)
-            .await
-            .map_err(|_| anyhow!("{name} did not list its models in time; try again"))??;
+        let body = self.fetch(&provider, provider.list_request()).await?;
         let listed = Provider::read_list(&body)
             .with_context(|| format!("{name} sent no list of models; check its base_url, which usually ends in /v1"))?;
         let to_model = |(id, window): (String, _)| {

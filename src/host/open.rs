@@ -1,14 +1,19 @@
 //! Putting a session together from its parts.
 
-use std::{rc::Rc, sync::Arc};
+use std::{
+    cell::{Cell, RefCell},
+    path::PathBuf,
+    rc::Rc,
+    sync::Arc,
+};
 
 use anyhow::{Result, bail, ensure};
-use tokio::sync::mpsc::unbounded_channel;
+use tokio::sync::Mutex;
 
-use super::{Handle, Host, Models, Site};
+use super::{Handle, Host, Models, Site, connect};
 use crate::{
-    agent::{Agent, prompt},
-    config::{Rule, Settings},
+    agent::{Agent, Queue, prompt},
+    config::{Project, Rule, Settings},
     knowledge, net,
     policy::{Places, Policy},
     process::{Spill, Supervisor},
@@ -40,57 +45,114 @@ pub struct Setup {
 pub fn open(setup: Setup) -> Result<Handle> {
     let Setup { site: Site { home, workspace: root, project }, settings, models, model, .. } = setup;
     check_tool_rules(&settings)?;
-    let (event_sender, events) = unbounded_channel();
-    let user = Rc::new(User::new(event_sender, setup.is_attended, models.registry.redactor()));
-    let spill = Spill::new(&home, &root);
-    let policy = Policy::new(
-        Places::new(&root, &home, &spill.prefix()),
-        &settings.permissions,
-        settings.approval.unwrap_or_default(),
-    )?;
-
-    let mut session = match setup.resumed {
-        Some(session) => session,
-        None => {
-            let (instructions, notices) = knowledge::instructions(&home, &root, |path| policy.may_list(path));
-            notices.into_iter().for_each(|notice| user.notice(notice));
-            let tools = tools::specs(settings.tools.unwrap_or_else(|| prompt::tool_list(&model)));
-            let system = user.redactor.redact(prompt::system(&root, &tools, &instructions));
-            Session::new(&home, &root, system, tools, user.redactor.clone())?
-        }
+    let (handle, user, ops) = connect(setup.is_attended, models.registry.redactor.clone());
+    let user = Rc::new(user);
+    let opener = Opener {
+        home,
+        root,
+        hidden_variables: models
+            .registry
+            .key_variables()
+            .into_iter()
+            .filter(|name| !settings.pass_env.contains(name))
+            .collect(),
+        settings: Rc::new(settings),
+        project: Rc::new(RefCell::new(project)),
+        supervisor: setup.supervisor,
+        queue: Rc::new(Queue::new(user.clone())),
+        user,
     };
-    session.damage.take().into_iter().for_each(|damage| user.notice(damage));
-    // At four bytes to the token.
-    if model.facts.window.is_some_and(|window| session.header.system.len() as u64 / 2 > window) {
-        user.notice(format!(
-            "the instruction files fill over half of the window of {}; shorten them, or use a larger model",
-            model.name()
-        ));
+    let name = model.name();
+    let agent = opener.agent(setup.resumed, model)?;
+    {
+        let mut session = agent.session.borrow_mut();
+        if setup.keeps_model && session.state.model.as_ref() != Some(&name) {
+            session.record(Entry::Model(name))?;
+        }
+        if let Some(effort) = setup.effort.filter(|effort| session.state.effort != Some(*effort)) {
+            session.record(Entry::Effort(effort))?;
+        }
     }
-    let here = root.display().to_string();
-    if *session.state.workspace.as_ref().unwrap_or(&session.header.workspace) != here {
-        user.notice(format!("this session now works in {here}"));
-        session.record(Entry::Message(Message::Note(format!("The workspace is now {here}."))))?;
-        session.record(Entry::Workspace(here))?;
-    }
-    if setup.keeps_model && session.state.model != Some(model.name()) {
-        session.record(Entry::Model(model.name()))?;
-    }
-    if let Some(effort) = setup.effort.filter(|effort| session.state.effort != Some(*effort)) {
-        session.record(Entry::Effort(effort))?;
+    setup.mode.map_or(Ok(()), |mode| agent.set_mode(mode))?;
+
+    let host = Rc::new(Host {
+        agent: RefCell::new(Rc::new(agent)),
+        models: RefCell::new(Rc::new(models)),
+        user: opener.user.clone(),
+        queue: opener.queue.clone(),
+        look: Cell::new((opener.settings.theme, opener.settings.keymap)),
+        opener,
+        inbox: RefCell::default(),
+        has_work: Default::default(),
+        is_running: Cell::new(false),
+        cancel: RefCell::default(),
+        completer: Default::default(),
+    });
+    host.show_look();
+    host.announce();
+    tokio::task::spawn_local(host.serve(ops));
+    Ok(handle)
+}
+
+/// What all the sessions of one run have in common.
+pub(super) struct Opener {
+    pub home: PathBuf,
+    pub root: PathBuf,
+    settings: Rc<Settings>,
+    project: Rc<RefCell<Project>>,
+    supervisor: Rc<Supervisor>,
+    hidden_variables: Vec<String>,
+    user: Rc<User>,
+    queue: Rc<Queue>,
+}
+
+impl Opener {
+    pub fn agent(&self, resumed: Option<Session>, model: Model) -> Result<Agent> {
+        let Self { home, root, settings, user, .. } = self;
+        let spill = Spill::new(home, root);
+        let places = Places::new(root, home, &spill.prefix());
+        let mut policy = Policy::new(places, &settings.permissions, settings.approval.unwrap_or_default())?;
+        let mut session = resumed.map_or_else(|| self.new_session(&model, &policy), Ok)?;
+        policy.mode = session.state.mode;
+        session.damage.take().into_iter().for_each(|damage| user.notice(damage));
+        // At four bytes to the token.
+        if model.facts.window.is_some_and(|window| session.header.system.len() as u64 / 2 > window) {
+            user.notice(format!(
+                "the instruction files fill over half of the window of {}; shorten them, or use a larger model",
+                model.name()
+            ));
+        }
+        let here = root.display().to_string();
+        if *session.state.workspace.as_ref().unwrap_or(&session.header.workspace) != here {
+            user.notice(format!("this session now works in {here}"));
+            session.record(Entry::Message(Message::Note(format!("The workspace is now {here}."))))?;
+            session.record(Entry::Workspace(here))?;
+        }
+        let workspace = Workspace::new(root.clone(), self.supervisor.clone(), spill, self.hidden_variables.clone());
+        workspace.restore_seen(std::mem::take(&mut session.state.seen));
+        Ok(Agent {
+            session: RefCell::new(session),
+            model: RefCell::new(model),
+            policy: RefCell::new(Arc::new(policy)),
+            settings: settings.clone(),
+            project: self.project.clone(),
+            workspace: Rc::new(workspace),
+            user: user.clone(),
+            queue: self.queue.clone(),
+            client: Mutex::new(net::Client::new(settings)),
+            recent: RefCell::default(),
+            is_working: Cell::new(false),
+        })
     }
 
-    let hidden = models.registry.key_variables().into_iter().filter(|name| !settings.pass_env.contains(name)).collect();
-    let workspace = Rc::new(Workspace::new(root, setup.supervisor, spill, hidden));
-    workspace.restore_seen(std::mem::take(&mut session.state.seen));
-    let mode = setup.mode.unwrap_or(session.state.mode);
-    let client = net::Client::new(&settings);
-    let mut agent = Agent { session, model, settings, policy: Arc::new(policy), project, workspace, user, client };
-    agent.set_mode(mode)?;
-
-    let (ops, op_receiver) = unbounded_channel();
-    tokio::task::spawn_local(Host { agent, models }.serve(op_receiver));
-    Ok(Handle { ops, events })
+    fn new_session(&self, model: &Model, policy: &Policy) -> Result<Session> {
+        let Self { home, root, settings, user, .. } = self;
+        let (instructions, notices) = knowledge::instructions(home, root, |path| policy.may_list(path));
+        notices.into_iter().for_each(|notice| user.notice(notice));
+        let tools = tools::specs(settings.tools.unwrap_or_else(|| prompt::tool_list(model)));
+        let system = user.redactor.redact(prompt::system(root, &tools, &instructions));
+        Session::new(home, root, system, tools, user.redactor.clone())
+    }
 }
 
 /// A misspelled deny rule would otherwise protect nothing, silently.

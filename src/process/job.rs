@@ -170,7 +170,7 @@ impl Job {
 }
 
 /// Drops colours and all but the last state of a progress line, which would only cost tokens.
-fn plain(output: &str) -> String {
+pub fn plain(output: &str) -> String {
     let lines = output.split('\n').map(|line| {
         let last = line.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default();
         anstream::adapter::strip_str(last).to_string()

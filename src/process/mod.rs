@@ -33,7 +33,7 @@ use tokio::{
 };
 
 pub use capture::Capture;
-pub use job::{Job, describe_exit};
+pub use job::{Job, describe_exit, plain};
 pub use spill::Spill;
 use watchdog::Watchdog;
 
@@ -57,7 +57,7 @@ pub struct Supervisor {
 }
 
 pub struct Child {
-    /// Also its group and session.
+    /// Also its group and session, unless it runs in the foreground.
     pub pid: Pid,
     exit: watch::Receiver<Option<ExitStatus>>,
 }
@@ -92,10 +92,22 @@ impl Supervisor {
             &spawned.inspect_err(|_| watchdog.watch(&self.groups.borrow())).with_context(|| cannot_start(&command))?,
         );
 
+        self.groups.borrow_mut().push(pid);
+        Ok(self.await_exit(pid))
+    }
+
+    /// Runs a program that the user works in, such as an editor, on termigo's own terminal.
+    pub async fn run_in_foreground(self: Rc<Self>, mut command: Command) -> Result<Option<ExitStatus>> {
+        self.start_reaping()?;
+        let child = self.await_exit(pid_of(&command.spawn().with_context(|| cannot_start(&command))?));
+        child.wait().await;
+        Ok(child.status())
+    }
+
+    fn await_exit(&self, pid: Pid) -> Child {
         let (sender, exit) = watch::channel(None);
         self.waiting.borrow_mut().insert(pid, sender);
-        self.groups.borrow_mut().push(pid);
-        Ok(Child { pid, exit })
+        Child { pid, exit }
     }
 
     /// Starts a command that is meant to outlive termigo, and returns its group. It is handed to init, so that

@@ -31,6 +31,13 @@ impl Spill {
         self.folder.join(&self.owner)
     }
 
+    /// The file of this workspace that a cut output names.
+    pub fn named_in(&self, output: &str) -> Option<PathBuf> {
+        let (_, rest) = output.split_once(self.prefix().to_str()?)?;
+        let name = rest.split_once(".txt").filter(|(name, _)| name.chars().all(|digit| digit.is_ascii_hexdigit()))?.0;
+        Some(self.folder.join(format!("{}{name}.txt", self.owner)))
+    }
+
     /// A new file whose name ends in `suffix`. The oldest files make room for it.
     pub fn create(&self, suffix: &str) -> io::Result<(File, PathBuf)> {
         self.prune();

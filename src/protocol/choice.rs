@@ -81,3 +81,15 @@ choice! {
     /// Which tools a session offers up front; the others are found through `find_tools`.
     ToolList { Lean = "lean", Full = "full" }
 }
+
+choice! {
+    /// The colours of the terminal interface.
+    #[derive(Default)]
+    Theme { #[default] Terminal = "terminal", Dark = "dark", Light = "light", Mono = "mono" }
+}
+
+choice! {
+    /// The keys of the prompt editor.
+    #[derive(Default)]
+    Keymap { #[default] Emacs = "emacs", Vi = "vi" }
+}

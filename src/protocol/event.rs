@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Usage;
+use super::{Answer, Completions, Keymap, Question, Report, Status, Theme, Usage, Waiting};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -15,40 +15,19 @@ pub enum Op {
         #[serde(default)]
         piped: Option<String>,
     },
+    /// What the user entered, to take effect as soon as it can. A message joins the running turn at its next step,
+    /// or starts one; a slash command runs at once, unless it needs a turn of its own.
+    Steer {
+        text: String,
+    },
     Interrupt,
     Answer {
         id: u64,
         answer: Answer,
     },
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Answer {
-    Once,
-    /// Approves, and saves the question's rules.
-    Always,
-    No {
-        comment: String,
-    },
-    Text(String),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Question {
-    Approval {
-        tool: String,
-        /// The whole command, or the path.
-        subject: String,
-        reason: String,
-        diff: Option<String>,
-        /// What `Answer::Always` saves. Empty where no rule could be both safe and enough.
-        rules: Vec<String>,
-    },
-    Open {
+    /// Asks how a draft might go on. `text` ends at the cursor. A later request replaces one that is still waiting.
+    Complete {
         text: String,
-        options: Vec<String>,
     },
 }
 
@@ -84,6 +63,9 @@ pub enum Event {
     ToolResult {
         id: String,
         is_error: bool,
+        /// Policy or the user did not let it run.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_refused: bool,
         output: String,
         /// For the user only; the model does not get it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -113,6 +95,50 @@ pub enum Event {
         text: String,
         usage: Usage,
     },
+
+    // The rest only come where somebody is present.
+    /// The session that later events belong to. A resumed one then replays its last steps.
+    Opened {
+        workspace: String,
+        resumed_id: Option<String>,
+    },
+    /// A prompt, a steering message or a command is taken up.
+    Entered {
+        text: String,
+    },
+    /// Work begins that `Op::Interrupt` can stop. `End` follows.
+    Begin,
+    /// The question no longer needs an answer.
+    Settled {
+        id: u64,
+    },
+    /// Text that did not reach the model, for the user to edit.
+    Returned {
+        text: String,
+    },
+    Report {
+        report: Report,
+    },
+    Status(Status),
+    Waiting(Waiting),
+    Completions(Completions),
+    Look {
+        theme: Theme,
+        keymap: Keymap,
+    },
+    /// What a slash command asks of the front end itself.
+    Request {
+        request: Request,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    Copy(String),
+    Clear,
+    ListKeys,
+    Exit,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

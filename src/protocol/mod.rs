@@ -3,12 +3,19 @@
 mod choice;
 mod event;
 mod message;
+mod question;
+mod view;
 
-pub use choice::{Approval, Effort, Mode, Protocol, ToolList};
-pub use event::{Answer, Event, Op, Question, StopReason};
+pub use choice::{Approval, Effort, Keymap, Mode, Protocol, Theme, ToolList};
+pub use event::{Event, Op, Request, StopReason};
 pub use message::{Block, Image, Message, Prompt, Reply, ToolCall, ToolResult, ToolSpec, Usage};
+pub use question::{Answer, Choice, Question};
+pub use view::{Completions, Report, Status, Waiting, counted, dollars, short_count};
 
 use std::path::PathBuf;
+
+/// The `tool` of an `Event::ToolStart` for `!command`.
+pub const USERS_COMMAND: &str = "!";
 
 /// What a tool call is about to do. Policy judges this, never the tool's arguments.
 #[derive(Clone, Debug, PartialEq)]

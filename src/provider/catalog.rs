@@ -5,6 +5,7 @@ use std::{
     fmt::Write,
     io::Read,
     path::{Path, PathBuf},
+    rc::Rc,
 };
 
 use anyhow::{Result, ensure};
@@ -90,8 +91,9 @@ impl Facts {
     }
 }
 
+#[derive(Clone)]
 pub struct Catalog {
-    refreshed: String,
+    refreshed: Rc<str>,
 }
 
 impl Catalog {
@@ -101,7 +103,13 @@ impl Catalog {
 
     /// The refreshed table is only a cache, so one that cannot be read counts as empty.
     pub fn load(home: &Path) -> Self {
-        Self { refreshed: files::read_text(&Self::path(home), MAX_REFRESHED_BYTES).ok().flatten().unwrap_or_default() }
+        Self {
+            refreshed: files::read_text(&Self::path(home), MAX_REFRESHED_BYTES)
+                .ok()
+                .flatten()
+                .unwrap_or_default()
+                .into(),
+        }
     }
 
     /// Pairs of id and line; an id may come twice, the newer line first.

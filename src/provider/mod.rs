@@ -16,7 +16,7 @@ mod stream;
 use serde_json::Value;
 
 pub use failure::{Failure, FailureKind};
-pub use registry::{Model, Provider, Registry};
+pub use registry::{KeySource, Model, Provider, Registry};
 pub use stream::{Completion, Delta, Finish, Progress, Stream};
 
 use crate::{

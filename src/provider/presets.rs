@@ -30,6 +30,8 @@ pub struct Quirks {
     pub marks_claude_cache: bool,
     /// Thinking is tied to the prefix that it was made under.
     pub binds_thinking: bool,
+    /// Where a key can be checked, if the list of models needs none.
+    pub key_check_path: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -52,11 +54,13 @@ pub const PLAIN: Quirks = Quirks {
     no_user_after_tool: false,
     marks_claude_cache: false,
     binds_thinking: false,
+    key_check_path: None,
 };
 
 const ANTHROPIC: Quirks = Quirks { binds_thinking: true, ..PLAIN };
 const NEW_LIMIT: Quirks = Quirks { max_completion_tokens: true, ..PLAIN };
-const OPENROUTER: Quirks = Quirks { effort: EffortStyle::Nested, marks_claude_cache: true, ..PLAIN };
+const OPENROUTER: Quirks =
+    Quirks { effort: EffortStyle::Nested, marks_claude_cache: true, key_check_path: Some("/key"), ..PLAIN };
 const DEEPSEEK: Quirks = Quirks { effort: EffortStyle::Switched, always_reasoning_content: true, ..PLAIN };
 const MISTRAL: Quirks = Quirks { short_call_ids: true, no_user_after_tool: true, no_stream_options: true, ..PLAIN };
 const MLX: Quirks = Quirks { output_limit: Some(8192), ..PLAIN };

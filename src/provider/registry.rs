@@ -12,7 +12,7 @@ use super::{
     presets::{PLAIN, PRESETS, Preset, Quirks},
 };
 use crate::{
-    config::{Keys, ProviderSettings, Redactor, Settings, Url},
+    config::{Dotenv, Keys, ProviderSettings, Redactor, Settings, Url},
     net, platform,
     protocol::Protocol,
 };
@@ -28,10 +28,17 @@ pub struct Provider {
     pub context_window: Option<u64>,
     pub max_output_tokens: Option<u64>,
     pub(super) quirks: Quirks,
-    key: Option<String>,
-    key_variable: Option<String>,
+    key: Option<(String, KeySource)>,
+    pub key_variable: Option<String>,
     needs_key: bool,
     headers: Vec<(String, String)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum KeySource {
+    Variable,
+    Stored,
+    Dotenv,
 }
 
 #[derive(Clone)]
@@ -56,6 +63,10 @@ impl Provider {
         self.key.is_some()
     }
 
+    pub fn key_source(&self) -> Option<KeySource> {
+        self.key.as_ref().map(|(_, source)| *source)
+    }
+
     pub fn is_preset(&self) -> bool {
         preset(&self.name).is_some()
     }
@@ -72,9 +83,12 @@ impl Provider {
     pub fn key_problem(&self) -> String {
         let name = &self.name;
         let store = format!("`termigo config set-key {name}`");
-        match (&self.key, &self.key_variable) {
-            (Some(_), Some(variable)) if platform::variable(variable).is_some() => {
+        match (self.key_source(), &self.key_variable) {
+            (Some(KeySource::Variable), Some(variable)) => {
                 format!("{name} rejected the key in {variable}; set that to a valid key")
+            }
+            (Some(KeySource::Dotenv), Some(variable)) => {
+                format!("{name} rejected {variable} from .env; mend it there, or store a key with {store}")
             }
             (Some(_), _) => format!("{name} rejected the stored key; replace it with {store}"),
             (None, Some(variable)) => format!("{name} needs a key; set {variable}, or store one with {store}"),
@@ -104,10 +118,15 @@ impl Provider {
                 ("x-api-key", "")
             }
         };
-        headers.extend(self.key.iter().map(|key| (key_header.to_owned(), format!("{scheme}{key}"))));
+        headers.extend(self.key.iter().map(|(key, _)| (key_header.to_owned(), format!("{scheme}{key}"))));
         headers.retain(|(name, _)| self.headers.iter().all(|(own, _)| own != name));
         headers.extend_from_slice(&self.headers);
         net::Request { url, headers, body: None }
+    }
+
+    /// For a vendor that lists its models to anybody, a request that needs a valid key.
+    pub fn key_check_request(&self) -> Option<net::Request> {
+        self.quirks.key_check_path.map(|path| self.request(path, &[]))
     }
 
     pub fn list_request(&self) -> net::Request {
@@ -137,20 +156,39 @@ impl Provider {
     }
 }
 
+#[derive(Clone)]
 pub struct Registry {
     configured: BTreeMap<String, ProviderSettings>,
     keys: Keys,
+    dotenv: Dotenv,
+    /// Knows every key that this does.
+    pub redactor: Redactor,
 }
 
 impl Registry {
     pub fn new(settings: &Settings, keys: Keys) -> Self {
-        Self { configured: settings.providers.clone(), keys }
+        let (dotenv, redactor) = Default::default();
+        let registry = Self { configured: settings.providers.clone(), keys, dotenv, redactor };
+        registry.redactor.learn(registry.secrets());
+        registry
     }
 
     /// Adds a provider for this process only.
-    pub fn add(&mut self, name: &str, settings: ProviderSettings, key: &str) {
+    pub fn add(&mut self, name: &str, settings: ProviderSettings) {
+        self.redactor.learn(settings.base_url.iter().flat_map(|address| Url::secrets(&address.0)).map(str::to_owned));
         self.configured.insert(name.to_owned(), settings);
+    }
+
+    /// Gives a provider a key for this process only.
+    pub fn lend_key(&mut self, name: &str, key: &str) {
+        self.redactor.learn([key.to_owned()]);
         self.keys.lend(name, key);
+    }
+
+    /// Its keys serve the providers that have no other.
+    pub fn fall_back_on(&mut self, dotenv: Dotenv) {
+        self.redactor.learn(dotenv.0.values().cloned());
+        self.dotenv = dotenv;
     }
 
     /// Presets in their order of preference, then the user's own.
@@ -212,6 +250,8 @@ impl Registry {
         let model_variable = (name == "openai").then(|| platform::variable("OPENAI_MODEL")).flatten();
         let headers = own.headers.iter().map(|(header, value)| Ok((header.0.clone(), expand(value)?)));
         let headers: Vec<_> = headers.collect::<Result<_>>().with_context(|| format!("providers.{name}.headers"))?;
+        let in_variable = key_variable.as_deref().and_then(platform::variable).map(|key| (key, KeySource::Variable));
+        let in_dotenv = key_variable.as_ref().and_then(|variable| self.dotenv.0.get(variable).cloned());
         Ok(Provider {
             protocol,
             vendor: vendor.map(|preset| preset.name),
@@ -220,7 +260,9 @@ impl Registry {
             context_window: own.context_window.map(u64::from),
             max_output_tokens: own.max_output_tokens.map(u64::from).or(quirks.output_limit),
             quirks,
-            key: key_variable.as_deref().and_then(platform::variable).or(stored),
+            key: in_variable
+                .or(stored.map(|key| (key, KeySource::Stored)))
+                .or(in_dotenv.map(|key| (key, KeySource::Dotenv))),
             key_variable,
             needs_key: by_host.is_some() && headers.is_empty(),
             headers,
@@ -243,7 +285,7 @@ impl Registry {
         presets.chain(own).map(str::to_owned).collect()
     }
 
-    pub fn redactor(&self) -> Redactor {
+    fn secrets(&self) -> Vec<String> {
         let headers =
             self.configured.values().flat_map(|provider| &provider.headers).filter(|(name, _)| carries_secret(&name.0));
         // The last word, so that `Bearer TOKEN` hides the token by itself too.
@@ -253,7 +295,7 @@ impl Registry {
         let in_variables = self.key_variables().into_iter().filter_map(|variable| platform::variable(&variable));
         let addresses = self.configured.values().filter_map(|provider| provider.base_url.as_ref());
         let in_addresses = addresses.flat_map(|address| Url::secrets(&address.0)).map(str::to_owned);
-        Redactor::new(in_variables.chain(in_headers).chain(in_addresses).chain(self.keys.values().cloned()))
+        in_variables.chain(in_headers).chain(in_addresses).chain(self.keys.values().cloned()).collect()
     }
 }
 

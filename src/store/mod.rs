@@ -13,7 +13,7 @@ use std::{
 use anyhow::Result;
 
 pub use entry::{Entry, Header, Todo, TodoStatus};
-pub use find::{by_id, latest};
+pub use find::{Listed, by_id, latest, list};
 use log::Log;
 
 use crate::{
@@ -95,7 +95,8 @@ impl Session {
         self.log.sync()
     }
 
-    pub fn is_saved(&self) -> bool {
-        self.log.exists()
+    /// Empty while there is nothing to resume.
+    pub fn saved_id(&self) -> &str {
+        if self.log.exists() { &self.header.id } else { "" }
     }
 }

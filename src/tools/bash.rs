@@ -13,7 +13,7 @@ use crate::{
     platform::files,
     policy::shell,
     process::{self, Job, describe_exit},
-    protocol::{Effect, Event, ToolList},
+    protocol::{Effect, Event, ToolList, USERS_COMMAND},
 };
 
 /// A build on a phone takes minutes.
@@ -77,6 +77,14 @@ fn prepare(arguments: Arguments, context: Context) -> Result<Action> {
             _ => foreground(&line, limit, &context).await,
         }
     }))
+}
+
+/// A command that the user typed. It has no time limit, since the user is there to stop it.
+pub fn users_command(line: &str, context: Context) -> Action {
+    let line = line.to_owned();
+    let action =
+        Action::new(&BASH, line.clone(), Vec::new(), async move { foreground(&line, Duration::MAX, &context).await });
+    Action { tool: USERS_COMMAND, ..action }
 }
 
 async fn foreground(line: &str, limit: Duration, context: &Context) -> Result<Output> {

@@ -19,6 +19,7 @@ use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
 use arguments::{Arguments, Parameter};
+pub use bash::users_command;
 pub use user::User;
 
 use crate::{

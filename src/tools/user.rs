@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     config::Redactor,
-    protocol::{Answer, Event, Question},
+    protocol::{Answer, Event, Question, Report, Request},
 };
 
 pub struct User {
@@ -29,40 +29,47 @@ impl User {
     }
 
     pub fn tell(&self, mut event: Event) {
-        let texts = match &mut event {
-            Event::Text { text }
-            | Event::Reasoning { text }
-            | Event::ToolOutput { text, .. }
-            | Event::End { text, .. } => [Some(text), None],
-            Event::Notice { message } | Event::Error { message } | Event::Retry { reason: message, .. } => {
-                [Some(message), None]
-            }
-            Event::ToolStart { subject, .. } => [Some(subject), None],
-            Event::ToolResult { output, diff, .. } => [Some(output), diff.as_mut()],
-            Event::Ask { question: Question::Approval { subject, diff, .. }, .. } => [Some(subject), diff.as_mut()],
-            Event::ToolCall { .. } | Event::Usage(_) | Event::Ask { .. } => [None, None],
-        };
-        for text in texts.into_iter().flatten() {
-            *text = self.redactor.redact(mem::take(text));
-        }
+        texts(&mut event).into_iter().for_each(|text| *text = self.redactor.redact(mem::take(text)));
         // With no front end left, the host is already stopping the turn.
         let _ = self.events.send(event);
+    }
+
+    /// For an event that means nothing to a script.
+    pub fn show(&self, event: Event) {
+        if self.is_present {
+            self.tell(event);
+        }
     }
 
     pub fn notice(&self, message: impl Into<String>) {
         self.tell(Event::Notice { message: message.into() });
     }
 
+    pub fn error(&self, message: impl Into<String>) {
+        self.tell(Event::Error { message: message.into() });
+    }
+
     /// `None` if the turn is interrupted first.
     pub async fn ask(&self, question: Question, cancel: &CancellationToken) -> Option<Answer> {
+        cancel.run_until_cancelled(self.ask_patiently(question)).await.flatten()
+    }
+
+    /// For a question that wants text. `None` if the user declines, or nobody is there.
+    pub async fn ask_for_text(&self, question: Question) -> Option<String> {
+        match self.is_present.then(|| self.ask_patiently(question))?.await? {
+            Answer::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    async fn ask_patiently(&self, question: Question) -> Option<Answer> {
         let id = self.last_question.get() + 1;
         self.last_question.set(id);
         let (sender, answer) = oneshot::channel();
         self.waiting.borrow_mut().insert(id, sender);
         self.tell(Event::Ask { id, question });
-        let answer = cancel.run_until_cancelled(answer).await;
-        self.waiting.borrow_mut().remove(&id);
-        answer?.ok()
+        let _open = OpenQuestion { user: self, id };
+        answer.await.ok()
     }
 
     /// An answer to a question that is no longer open is dropped.
@@ -70,5 +77,53 @@ impl User {
         if let Some(sender) = self.waiting.borrow_mut().remove(&id) {
             let _ = sender.send(answer);
         }
+    }
+}
+
+/// Withdraws the question, however the wait for its answer ends.
+struct OpenQuestion<'a> {
+    user: &'a User,
+    id: u64,
+}
+
+impl Drop for OpenQuestion<'_> {
+    fn drop(&mut self) {
+        self.user.waiting.borrow_mut().remove(&self.id);
+        self.user.show(Event::Settled { id: self.id });
+    }
+}
+
+/// The parts of an event that may quote a key.
+fn texts(event: &mut Event) -> Vec<&mut String> {
+    match event {
+        Event::Text { text }
+        | Event::Reasoning { text }
+        | Event::ToolOutput { text, .. }
+        | Event::ToolStart { subject: text, .. }
+        | Event::End { text, .. }
+        | Event::Entered { text }
+        | Event::Notice { message: text }
+        | Event::Error { message: text }
+        | Event::Retry { reason: text, .. }
+        | Event::Report { report: Report::Text(text) | Report::Diff(text) | Report::Verbatim(text) }
+        | Event::Request { request: Request::Copy(text) } => vec![text],
+        Event::ToolResult { output: text, diff, .. }
+        | Event::Ask { question: Question::Approval { subject: text, diff, .. }, .. } => {
+            [text].into_iter().chain(diff).collect()
+        }
+        Event::Report { report: Report::Rows(rows) } => rows.iter_mut().map(|(_, value)| value).collect(),
+        Event::Waiting(waiting) => waiting.steering.iter_mut().chain(&mut waiting.queued).collect(),
+        Event::ToolCall { .. }
+        | Event::Usage(_)
+        | Event::Ask { .. }
+        | Event::Opened { .. }
+        | Event::Begin
+        | Event::Settled { .. }
+        | Event::Returned { .. }
+        | Event::Report { .. }
+        | Event::Status(_)
+        | Event::Completions(_)
+        | Event::Look { .. }
+        | Event::Request { .. } => Vec::new(),
     }
 }

@@ -71,6 +71,6 @@ impl Workspace {
 }
 
 /// Runs slow file work beside the event loop, so that several calls proceed at once and an interrupt is heard.
-async fn in_background<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub async fn in_background<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.context("the work was abandoned")?
 }

@@ -5,6 +5,7 @@ use std::{
     io,
     path::{Path, PathBuf},
     sync::Arc,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Result, anyhow, ensure};
@@ -54,6 +55,19 @@ impl Workspace {
                 }
             }
             Ok("No files match.")
+        })
+        .await
+    }
+
+    /// Paths below the root, one to a line, for as many files as the scope's size and its time allow.
+    pub async fn file_names(&self, scope: Scope, time: Duration) -> Result<String> {
+        let (max_bytes, deadline) = (scope.max_bytes, Instant::now() + time);
+        in_background(move || {
+            let (mut walk, mut names) = (Walk::new(scope)?, String::new());
+            while let Some(file) = walk.next().filter(|_| names.len() < max_bytes && Instant::now() < deadline) {
+                writeln!(names, "{}", show(&walk.root, &file))?;
+            }
+            Ok(names)
         })
         .await
     }

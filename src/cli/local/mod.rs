@@ -17,21 +17,19 @@ use crate::{
     provider::Model,
 };
 use runtime::Runtime;
+pub use server::is_own_server;
 use weights::Weights;
 
 const USE_A_KEY: &str =
     "set a key such as ANTHROPIC_API_KEY or OPENAI_API_KEY, or store one with `termigo config set-key PROVIDER`";
 
-/// For when there is no other model. What the user has set up before is started without a question.
-pub async fn offer(home: &Path, models: &mut Models, supervisor: &Rc<Supervisor>) -> Result<Model> {
+/// For when there is no other model, and nobody to ask.
+pub async fn start_if_set_up(home: &Path, models: &mut Models, supervisor: &Rc<Supervisor>) -> Result<Model> {
     let weights = Weights::default_for_this_device(home);
-    if weights.size_to_download().is_some() || runtime::find(home).is_none() {
-        ensure!(
-            terminal::is_interactive(),
-            "found no API key and no local server; {USE_A_KEY}, or pass --local to run a small model here"
-        );
-        terminal::remark("Found no API key and no local server.");
-    }
+    ensure!(
+        weights.size_to_download().is_none() && runtime::find(home).is_some(),
+        "found no API key and no local server; {USE_A_KEY}, or pass --local to run a small model here"
+    );
     set_up(weights, home, models, supervisor).await
 }
 

@@ -16,14 +16,12 @@ use tokio::time::{sleep, timeout};
 use crate::{
     config::{ProviderSettings, Url},
     front::terminal,
-    host::Models,
+    host::{Models, THIS_DEVICE},
     net::{self, Request},
     platform::files,
     process::{Capture, Job, Spill, Supervisor, describe_exit},
     provider::Model,
 };
-
-const PROVIDER: &str = "local";
 
 /// Unless `providers.local.context_window` says otherwise. More costs memory that a phone lacks.
 const DEFAULT_WINDOW: u64 = 8192;
@@ -32,6 +30,11 @@ const DEFAULT_WINDOW: u64 = 8192;
 const LOAD_TIMEOUT: Duration = Duration::from_secs(600);
 const LOAD_POLL: Duration = Duration::from_millis(200);
 const MAX_LOG_BYTES: usize = 4000;
+
+/// That it stops with termigo is no news.
+pub fn is_own_server(command_line: &str) -> bool {
+    command_line.contains("llama-server --model ")
+}
 
 pub async fn start(
     program: &Path,
@@ -46,7 +49,7 @@ pub async fn start(
         .port();
     // Any Android app can reach loopback.
     let key = files::digest(std::io::Read::take(File::open("/dev/urandom")?, 32))?;
-    let own = models.settings.providers.get(PROVIDER).cloned().unwrap_or_default();
+    let own = models.settings.providers.get(THIS_DEVICE).cloned().unwrap_or_default();
     let window = own.context_window.map_or(DEFAULT_WINDOW, u64::from);
     let mut command = Command::new(program);
     command.arg("--model").arg(weights).args([
@@ -88,6 +91,7 @@ pub async fn start(
         api_key_env: None,
         ..own
     };
-    models.registry.add(PROVIDER, settings, &key);
-    models.named(&format!("{PROVIDER}/{name}")).await
+    models.registry.add(THIS_DEVICE, settings);
+    models.registry.lend_key(THIS_DEVICE, &key);
+    models.named(&format!("{THIS_DEVICE}/{name}")).await
 }

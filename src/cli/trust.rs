@@ -1,0 +1,67 @@
+//! Asking, before a session starts, whether what a project brings with it may count.
+
+use anyhow::Result;
+
+use crate::{
+    config::Dotenv,
+    front::terminal,
+    host::{Models, Site},
+};
+
+pub fn settle_settings(site: &mut Site, is_trusted: bool, may_ask: bool) -> Result<()> {
+    if let Some(problem) = &site.project.problem {
+        terminal::remark(&format!("! ignoring this project's settings: {problem}"));
+    }
+    let Some(file) = site.project.untrusted_config() else { return Ok(()) };
+    let ask = || {
+        terminal::remark(&format!(
+            "This project has settings, which can allow commands and say where your keys go:\n{}\n{}",
+            file.name,
+            file.text.replace("\r\n", "\n").trim_end()
+        ));
+        terminal::confirm("Trust them?")
+    };
+    if is_trusted || (may_ask && ask()) {
+        return site.project.trust();
+    }
+    terminal::remark("! ignoring .termigo/config.json, which is not trusted as it stands; read it, then pass --trust");
+    Ok(())
+}
+
+/// A stranger's key would send the user's code to a stranger's account, so `.env` needs trust too. It is only asked
+/// for where the `named` model, or with none named every vendor, lacks a key.
+pub fn settle_dotenv(
+    site: &mut Site,
+    models: &mut Models,
+    named: Option<&str>,
+    is_trusted: bool,
+    may_ask: bool,
+) -> Result<()> {
+    let registry = &models.registry;
+    let dotenv = Dotenv::read(&site.workspace, &registry.key_variables());
+    if dotenv.0.is_empty() {
+        return Ok(());
+    }
+    if !site.project.trusts_keys(&dotenv) {
+        let providers: Vec<_> = match named {
+            Some(name) => models.split(name).into_iter().map(|(provider, _)| provider).collect(),
+            None => registry.reachable_names().into_iter().filter_map(|name| registry.provider(name).ok()).collect(),
+        };
+        let variables = providers.iter().filter_map(|provider| provider.key_variable.as_deref());
+        let offered = variables.filter(|variable| dotenv.0.contains_key(*variable)).collect::<Vec<_>>().join(", ");
+        if !is_trusted && (offered.is_empty() || providers.iter().any(|provider| provider.has_key())) {
+            return Ok(());
+        }
+        let question =
+            format!("This project's .env has {offered}. Whoever owns a key can see what is sent with it. Use it?");
+        if !(is_trusted || may_ask && terminal::confirm(&question)) {
+            terminal::remark(&format!(
+                "! ignoring {offered} in .env, which is not trusted; if it is yours, pass --trust"
+            ));
+            return Ok(());
+        }
+        site.project.trust_keys(&dotenv)?;
+    }
+    models.registry.fall_back_on(dotenv);
+    Ok(())
+}

@@ -1,0 +1,128 @@
+//! One tool call: its live rows while it runs, and its lines once it has ended.
+
+use super::{
+    diff,
+    line::{Line, prose},
+    theme::Role,
+};
+use crate::protocol::{USERS_COMMAND, clip, counted};
+
+const TAIL_LINES: usize = 4;
+const MAX_TAIL_BYTES: usize = 4 << 10;
+/// More than a row of any terminal shows.
+const MAX_LINE_BYTES: usize = 1 << 10;
+
+pub struct Call {
+    pub id: String,
+    tool: String,
+    subject: String,
+    /// The end of its output so far.
+    tail: String,
+}
+
+pub struct Ending<'a> {
+    pub is_error: bool,
+    pub is_refused: bool,
+    pub output: &'a str,
+    pub diff: Option<&'a str>,
+    /// An approval has just shown the diff.
+    pub is_diff_known: bool,
+}
+
+impl Call {
+    pub fn new(id: String, tool: String, subject: &str) -> Self {
+        let subject = clip(subject.trim(), MAX_LINE_BYTES).lines().map(str::trim).collect::<Vec<_>>().join(" ↵ ");
+        Self { id, tool, subject, tail: String::new() }
+    }
+
+    pub fn is_users_own(&self) -> bool {
+        self.tool == USERS_COMMAND
+    }
+
+    pub fn add_output(&mut self, text: &str) {
+        self.tail.push_str(text);
+        self.tail.drain(..self.tail.ceil_char_boundary(self.tail.len().saturating_sub(MAX_TAIL_BYTES)));
+    }
+
+    pub fn live(&self, columns: usize) -> Vec<Line> {
+        let title = (!self.is_users_own()).then(|| self.title(Line::of("• ", Role::Accent), &Line::default(), columns));
+        title.into_iter().chain(last_lines(&self.tail, columns)).collect()
+    }
+
+    pub fn ended(&self, ending: &Ending, columns: usize) -> Vec<Line> {
+        let output = ending.output.trim_end();
+        if self.is_users_own() {
+            return output.lines().map(|line| Line::of(line, Role::Plain)).collect();
+        }
+        // A tool's own remark, such as an exit code, is a last line in brackets.
+        let (printed, last) = output.rsplit_once('\n').unwrap_or(("", output));
+        let remark = last.strip_prefix('[').and_then(|last| last.strip_suffix(']')).filter(|_| ending.is_error);
+        let indent = Line::default().padded(2);
+        let explained = |text: &str| {
+            prose(clip(text, MAX_LINE_BYTES), Role::Dim, &indent, columns).into_iter().take(TAIL_LINES).collect()
+        };
+        let (outcome, details) = match (ending.diff, remark) {
+            _ if ending.is_refused => {
+                (Line::of("not run", Role::Bad), explained(output.strip_prefix("Refused: ").unwrap_or_default()))
+            }
+            (_, Some(remark)) => (Line::of(brief(remark), Role::Bad), last_lines(printed, columns)),
+            _ if ending.is_error => (Line::of("failed", Role::Bad), explained(output)),
+            (Some(diff), _) if ending.is_diff_known => (diff::totals(diff), Vec::new()),
+            (Some(diff), _) => (diff::totals(diff), diff::compact(diff, columns)),
+            _ if self.tool == "todo" => {
+                (Line::default(), output.lines().flat_map(|item| todo(item, columns)).collect())
+            }
+            _ => (Line::of(&self.amount(output), Role::Dim), Vec::new()),
+        };
+        let mark = if ending.is_error { Line::of("✗ ", Role::Bad) } else { Line::of("✓ ", Role::Good) };
+        [self.title(mark, &outcome, columns)].into_iter().chain(details).collect()
+    }
+
+    fn amount(&self, output: &str) -> String {
+        let count = output.lines().filter(|line| !(line.starts_with('[') && line.ends_with(']'))).count();
+        match self.tool.as_str() {
+            "grep" | "glob" if output.starts_with("No ") || output.starts_with("There is no ") => "none".into(),
+            "grep" | "glob" => format!("{count} found"),
+            _ if output == "(no output)" || self.subject.is_empty() => String::new(),
+            _ if output.contains("\n[... cut from ") => "long output".into(),
+            _ => counted(count, "line"),
+        }
+    }
+
+    /// One row. The subject gives way to the outcome.
+    fn title(&self, mark: Line, outcome: &Line, columns: usize) -> Line {
+        let start =
+            mark.and(&self.tool, Role::Plain.bold()).and(if self.subject.is_empty() { "" } else { " " }, Role::Plain);
+        let end = if outcome.text().is_empty() { Line::default() } else { Line::of(" · ", Role::Dim).then(outcome) };
+        let room = columns.saturating_sub(start.width() + end.width()).max(columns / 3);
+        let subject = Line::of(&self.subject, Role::Plain);
+        let is_path = matches!(self.tool.as_str(), "read" | "write" | "edit");
+        start.then(&if is_path { subject.cut_start(room) } else { subject.cut(room) }).then(&end).cut(columns)
+    }
+}
+
+fn brief(remark: &str) -> &str {
+    match remark.split(';').next().unwrap_or(remark) {
+        "stopped by the user" => "stopped",
+        remark if remark.starts_with("stopped at the timeout") => "timed out",
+        remark => remark,
+    }
+}
+
+fn last_lines(output: &str, columns: usize) -> Vec<Line> {
+    let last: Vec<_> = output.lines().rev().filter(|line| !line.trim().is_empty()).take(TAIL_LINES).collect();
+    last.into_iter()
+        .rev()
+        .map(|line| Line::of(&format!("  {}", clip(line, MAX_LINE_BYTES)), Role::Dim).cut(columns))
+        .collect()
+}
+
+fn todo(item: &str, columns: usize) -> Vec<Line> {
+    let (mark, text) = item.split_at_checked(4).filter(|(mark, _)| mark.starts_with('[')).unwrap_or(("", item));
+    let role = match mark {
+        "[x] " => Role::Dim,
+        "[>] " => Role::Accent,
+        _ => Role::Plain,
+    };
+    prose(text, role, &Line::of(&format!("  {mark}"), role), columns)
+}

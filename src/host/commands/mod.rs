@@ -1,0 +1,175 @@
+//! Slash commands, written once for every front end. One table drives them, their completion and `/help`.
+
+mod diff;
+mod queue;
+mod reports;
+mod sessions;
+mod settings;
+mod show;
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow, ensure};
+use futures_util::future::LocalBoxFuture;
+
+use super::Host;
+use crate::{
+    agent::prompt,
+    protocol::{Choice, Event, Mode, Report, Request},
+};
+use Run::{Alone, Ask, Later, Now};
+use settings::Setting;
+
+type Slow = for<'a> fn(&'a Host, &'a str) -> LocalBoxFuture<'a, Result<Report>>;
+
+enum Run {
+    Now(fn(&Host, &str) -> Result<Report>),
+    Later(Slow),
+    /// Cannot run beside a turn.
+    Alone(Slow),
+    Setting(&'static Setting),
+    /// With text after it, that is the first task in the mode.
+    Mode(Mode),
+    /// Stands for a prompt, to which its argument is added.
+    Task(&'static str),
+    /// Is for the front end to carry out.
+    Ask(Request),
+}
+
+struct Command {
+    name: &'static str,
+    argument: &'static str,
+    about: &'static str,
+    run: Run,
+    /// What its argument may be.
+    values: fn(&Host) -> Vec<Choice>,
+}
+
+const fn command(name: &'static str, argument: &'static str, about: &'static str, run: Run) -> Command {
+    Command { name, argument, about, run, values: |_| Vec::new() }
+}
+
+impl Command {
+    const fn completed_by(mut self, values: fn(&Host) -> Vec<Choice>) -> Self {
+        self.values = values;
+        self
+    }
+}
+
+#[rustfmt::skip]
+static COMMANDS: &[Command] = &[
+    command("help", "", "list the commands", Now(help)),
+    command("model", "[NAME]", "change the model", Later(|host, name| Box::pin(settings::model(host, name))))
+        .completed_by(settings::known_models),
+    command("provider", "[NAME]", "set one up", Later(|host, name| Box::pin(settings::provider(host, name))))
+        .completed_by(settings::provider_names),
+    command("effort", "[LEVEL]", "how hard it reasons", Run::Setting(&settings::EFFORT)),
+    command("approval", "[LEVEL]", "what runs unasked", Run::Setting(&settings::APPROVAL)),
+    command("build", "[TASK]", "change files, run commands", Run::Mode(Mode::Build)),
+    command("plan", "[TASK]", "only read, and plan", Run::Mode(Mode::Plan)),
+    command("explore", "[TASK]", "only read, and answer", Run::Mode(Mode::Explore)),
+    command("queue", "[TASK]", "prompts for afterwards", Now(queue::run)).completed_by(queue::actions),
+    command("new", "", "start a new session", Alone(|host, _| Box::pin(async { sessions::new(host) }))),
+    command("resume", "[ID]", "open an earlier session", Alone(|host, id| Box::pin(sessions::resume(host, id))))
+        .completed_by(sessions::listed),
+    command("status", "", "session and settings", Now(reports::status)),
+    command("cost", "", "tokens and money spent", Now(reports::cost)),
+    command("context", "", "what fills the window", Now(reports::context)),
+    command("diff", "", "uncommitted changes", Later(|host, _| Box::pin(diff::run(host)))),
+    command("show", "[WHAT]", "a call's whole output", Now(show::run)).completed_by(show::subjects),
+    command("copy", "[code]", "copy the last answer", Now(show::copy))
+        .completed_by(|_| vec![Choice::new("code", "only its last code block")]),
+    command("init", "[HINT]", "write AGENTS.md", Run::Task(prompt::INIT)),
+    command("theme", "[NAME]", "change the colours", Run::Setting(&settings::THEME)),
+    command("keymap", "[NAME]", "emacs or vi editing", Run::Setting(&settings::KEYMAP)),
+    command("keys", "", "list the keys", Ask(Request::ListKeys)),
+    command("clear", "", "clear the screen", Ask(Request::Clear)),
+    command("exit", "", "leave", Ask(Request::Exit)),
+];
+
+pub enum Outcome {
+    Report(Report),
+    Task(String),
+}
+
+pub struct Invocation<'a> {
+    name: &'a str,
+    argument: &'a str,
+}
+
+fn find(name: &str) -> Option<&'static Command> {
+    let name = if name.eq_ignore_ascii_case("quit") { "exit" } else { name };
+    COMMANDS.iter().find(|command| command.name.eq_ignore_ascii_case(name))
+}
+
+/// `/etc/hosts is wrong` is a prompt, not a command.
+pub fn parse(text: &str) -> Option<Invocation<'_>> {
+    let line = text.trim().strip_prefix('/')?;
+    let (name, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    let is_word = || {
+        !name.is_empty()
+            && name.chars().all(|letter| letter.is_ascii_alphabetic())
+            && !Path::new("/").join(name).exists()
+    };
+    (find(name).is_some() || is_word()).then_some(Invocation { name, argument: argument.trim() })
+}
+
+impl Invocation<'_> {
+    pub fn needs_own_turn(&self) -> bool {
+        match find(self.name).map(|command| &command.run) {
+            Some(Alone(_) | Run::Task(_)) => true,
+            Some(Run::Mode(_)) => !self.argument.is_empty(),
+            _ => false,
+        }
+    }
+
+    pub(super) async fn run(self, host: &Host) -> Result<Outcome> {
+        let Self { name, argument } = self;
+        let command = find(name).ok_or_else(|| unknown(name))?;
+        ensure!(argument.is_empty() || !command.argument.is_empty(), "/{} takes no text; send it alone", command.name);
+        let report = match &command.run {
+            Now(run) => run(host, argument)?,
+            Later(run) | Alone(run) => run(host, argument).await?,
+            Run::Setting(setting) => setting.run(host, command.name, argument).await?,
+            Run::Mode(mode) => {
+                host.agent().set_mode(*mode)?;
+                if !argument.is_empty() {
+                    return Ok(Outcome::Task(argument.into()));
+                }
+                Report::Text(format!("mode: {mode}"))
+            }
+            Run::Task(task) => return Ok(Outcome::Task(format!("{task} {argument}").trim_end().into())),
+            Ask(request) => {
+                host.user.show(Event::Request { request: request.clone() });
+                Report::Nothing
+            }
+        };
+        Ok(Outcome::Report(report))
+    }
+}
+
+fn unknown(name: &str) -> anyhow::Error {
+    let distance = |command: &&Command| strsim::osa_distance(command.name, &name.to_lowercase());
+    match COMMANDS.iter().min_by_key(distance).filter(|nearest| distance(nearest) <= 2) {
+        Some(nearest) => anyhow!("there is no command /{name}; try /{}, or /help for the list", nearest.name),
+        None => anyhow!("there is no command /{name}; /help lists them"),
+    }
+}
+
+pub fn names() -> Vec<Choice> {
+    COMMANDS.iter().map(|command| Choice::new(format!("/{}", command.name), command.about)).collect()
+}
+
+pub(super) fn values(host: &Host, name: &str) -> Vec<Choice> {
+    match find(name) {
+        Some(Command { run: Run::Setting(setting), .. }) => setting.choices(host),
+        command => command.map_or(Vec::new(), |command| (command.values)(host)),
+    }
+}
+
+fn help(_: &Host, _: &str) -> Result<Report> {
+    let usage = |command: &Command| format!("/{} {}", command.name, command.argument).trim_end().to_owned();
+    let commands = COMMANDS.iter().map(|command| (usage(command), command.about.to_owned()));
+    let others = [("@PATH", "attach a file"), ("!COMMAND", "run it, share the output")];
+    Ok(Report::Rows(commands.chain(others.map(|(usage, about)| (usage.into(), about.into()))).collect()))
+}

@@ -1,0 +1,146 @@
+//! Completing slash commands, their arguments, and `@path`.
+
+use std::{
+    cell::{Cell, RefCell},
+    fs,
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
+
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use super::{Host, best_matches, commands};
+use crate::{
+    protocol::{Choice, Completions, Event},
+    workspace::{in_background, search::Scope},
+};
+
+const MAX_CHOICES: usize = 40;
+
+/// About 100,000 files. Started in a huge folder, termigo matches those that it has found by then.
+const MAX_LIST_BYTES: usize = 4 << 20;
+const MAX_LIST_TIME: Duration = Duration::from_secs(2);
+const MAX_FOLDER_ENTRIES: usize = 10_000;
+
+#[derive(Default)]
+pub struct Completer {
+    wanted: Cell<Option<String>>,
+    is_wanted: Notify,
+    /// One path to a line. Listed at the first `@`, and dropped when a turn may have changed them.
+    files: RefCell<Option<Arc<String>>>,
+}
+
+impl Completer {
+    pub fn request(&self, text: String) {
+        self.wanted.set(Some(text));
+        self.is_wanted.notify_one();
+    }
+
+    pub fn forget_files(&self) {
+        self.files.take();
+    }
+}
+
+impl Host {
+    /// Never ends.
+    pub(super) async fn answer_completions(&self) {
+        loop {
+            self.completer.is_wanted.notified().await;
+            if let Some(text) = self.completer.wanted.take() {
+                let (start, choices) = self.complete(&text).await;
+                self.user.show(Event::Completions(Completions { text, start, choices }));
+            }
+        }
+    }
+
+    async fn complete(&self, text: &str) -> (usize, Vec<Choice>) {
+        let rank =
+            |query, choices: Vec<Choice>| best_matches(query, choices.into_iter(), |choice| &choice.label, MAX_CHOICES);
+        if let Some((start, query)) = open_mention(text) {
+            return (start, self.paths(query).await);
+        }
+        match text.strip_prefix('/').map(|line| line.split_once(' ')) {
+            Some(None) if text == "/" => (0, commands::names()),
+            Some(None) => (0, rank(text, commands::names())),
+            Some(Some((name, argument))) if !argument.contains(char::is_whitespace) => {
+                (text.len() - argument.len(), rank(argument, commands::values(self, name)))
+            }
+            _ => (0, Vec::new()),
+        }
+    }
+
+    /// What the typed folder holds, ignored or not, and the workspace's files that match.
+    async fn paths(&self, query: &str) -> Vec<Choice> {
+        let agent = self.agent();
+        let (policy, query) = (agent.policy(), query.to_owned());
+        let folder = query[..query.rfind('/').map_or(0, |slash| slash + 1)].to_owned();
+        let located = agent.workspace.locate(&folder);
+        let is_elsewhere = query.starts_with(['/', '~']) || query.starts_with("..");
+        let files = if query == folder || is_elsewhere { Arc::default() } else { self.files().await };
+        let rank = move || {
+            let mut near = entries(&located, &folder, |path| policy.may_list(path));
+            near.retain(|name| query.len() > folder.len() || !name[folder.len()..].starts_with('.'));
+            let far = files.lines().filter(|name| name.strip_prefix(&folder).is_none_or(|rest| rest.contains('/')));
+            let names = near.iter().map(String::as_str).chain(far);
+            let typed = if query == folder { "" } else { &query };
+            Ok(best_matches(typed, names, |name| name, MAX_CHOICES).into_iter().map(mention).collect())
+        };
+        in_background(rank).await.unwrap_or_default()
+    }
+
+    async fn files(&self) -> Arc<String> {
+        if let Some(files) = self.completer.files.borrow().clone() {
+            return files;
+        }
+        let agent = self.agent();
+        let policy = agent.policy();
+        let scope = Scope {
+            path: agent.workspace.root.clone(),
+            glob: None,
+            permits: Arc::new(move |_, file| policy.may_list(file)),
+            max_bytes: MAX_LIST_BYTES,
+            cancel: CancellationToken::new(),
+        };
+        let files = Arc::new(agent.workspace.file_names(scope, MAX_LIST_TIME).await.unwrap_or_default());
+        self.completer.files.replace(Some(files.clone()));
+        files
+    }
+}
+
+/// Where the `@path` that the text ends in starts, and what has been typed of the path.
+fn open_mention(text: &str) -> Option<(usize, &str)> {
+    let starts_word = |at: &usize| {
+        text[..*at].chars().next_back().is_none_or(|before| before.is_whitespace() || "([,".contains(before))
+    };
+    let at = text.rmatch_indices('@').map(|(at, _)| at).find(starts_word)?;
+    let rest = &text[at + 1..];
+    match rest.strip_prefix('"') {
+        Some(quoted) => (!quoted.contains(['"', '\n'])).then_some((at, quoted)),
+        None => (!rest.contains(char::is_whitespace)).then_some((at, rest)),
+    }
+}
+
+fn entries(folder: &Path, typed: &str, permits: impl Fn(&Path) -> bool) -> Vec<String> {
+    let found = fs::read_dir(folder).into_iter().flatten().flatten().take(MAX_FOLDER_ENTRIES);
+    let name = |entry: fs::DirEntry| {
+        let is_folder =
+            entry.file_type().is_ok_and(|kind| kind.is_dir() || (kind.is_symlink() && entry.path().is_dir()));
+        format!("{typed}{}{}", entry.file_name().display(), if is_folder { "/" } else { "" })
+    };
+    let mut names: Vec<_> =
+        found.filter(|entry| entry.file_name() != ".git" && permits(&entry.path())).map(name).collect();
+    names.sort_unstable();
+    names
+}
+
+/// A folder's quote stays open, so that completion can go on inside it.
+fn mention(path: &str) -> Choice {
+    let value = match (path.contains(char::is_whitespace), path.ends_with('/')) {
+        (false, _) => format!("@{path}"),
+        (true, true) => format!("@\"{path}"),
+        (true, false) => format!("@\"{path}\""),
+    };
+    Choice::new(value, "").labelled(path)
+}

@@ -1,0 +1,165 @@
+//! Taking up what the user entered, one turn after another.
+
+use std::{mem, rc::Rc};
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Host,
+    commands::{self, Invocation, Outcome},
+};
+use crate::{
+    agent::{Turn, prompt},
+    protocol::{Answer, Event, Mode, Question, Report, StopReason},
+};
+
+const CARRY_OUT: &str = "Yes, build it";
+const NOT_YET: &str = "Not yet";
+
+pub enum Entry<'a> {
+    Message,
+    Command(Invocation<'a>),
+    Shell(&'a str),
+}
+
+impl Host {
+    pub(super) fn read<'a>(&self, text: &'a str) -> Entry<'a> {
+        // A script's prompt may come from anywhere, and `![` starts a picture in Markdown.
+        let line = text.strip_prefix('!').filter(|line| self.user.is_present && !line.starts_with('['));
+        match line.map(str::trim).filter(|line| !line.is_empty()) {
+            Some(line) => Entry::Shell(line),
+            None => commands::parse(text).map_or(Entry::Message, Entry::Command),
+        }
+    }
+
+    /// Never ends.
+    pub(super) async fn take_turns(&self) {
+        loop {
+            let next = self.inbox.borrow_mut().pop_front();
+            let Some((text, piped)) = next.or_else(|| Some((self.queue.next_prompt()?, None))) else {
+                self.has_work.notified().await;
+                continue;
+            };
+            self.is_running.set(true);
+            self.take_turn(text, piped).await;
+            self.is_running.set(false);
+            self.cancel.replace(CancellationToken::new());
+        }
+    }
+
+    async fn take_turn(&self, text: String, piped: Option<String>) {
+        let cancel = self.cancel.borrow().clone();
+        let mut turn = Turn::default();
+        self.user.show(Event::Begin);
+        let stop_reason = self.follow(text, piped, &mut turn, &cancel).await.unwrap_or_else(|error| {
+            self.user.error(format!("{error:#}"));
+            StopReason::Error
+        });
+        if matches!(stop_reason, StopReason::Error | StopReason::Interrupted) {
+            // What the model said before its last tool calls is no answer.
+            turn.answer.clear();
+        }
+        self.settle_queue(stop_reason);
+        self.completer.forget_files();
+        let agent = self.agent();
+        agent.show_status();
+        let session_id = agent.session.borrow().saved_id().to_owned();
+        self.user.tell(Event::End { session_id, stop_reason, text: turn.answer, usage: turn.usage });
+    }
+
+    /// One entry, and those that the user gives in answer to a plan.
+    async fn follow(
+        &self,
+        mut text: String,
+        mut piped: Option<String>,
+        turn: &mut Turn,
+        cancel: &CancellationToken,
+    ) -> Result<StopReason> {
+        loop {
+            self.user.show(Event::Entered { text: text.clone() });
+            let agent = self.agent();
+            let task = match self.read(&text) {
+                Entry::Message => text,
+                Entry::Shell(line) => {
+                    agent.run_users_command(line, cancel).await?;
+                    return Ok(if cancel.is_cancelled() { StopReason::Interrupted } else { StopReason::EndTurn });
+                }
+                Entry::Command(command) => match cancel.run_until_cancelled(command.run(self)).await.transpose()? {
+                    Some(Outcome::Task(task)) => task,
+                    Some(Outcome::Report(report)) => {
+                        turn.answer = self.report(report);
+                        return Ok(StopReason::EndTurn);
+                    }
+                    None => return Ok(StopReason::Interrupted),
+                },
+            };
+            agent.show_status();
+            let stop_reason = agent.run_turn(task, piped.take(), turn, cancel).await?;
+            if stop_reason != StopReason::EndTurn {
+                return Ok(stop_reason);
+            }
+            self.queue.change(|waiting| waiting.is_held = false);
+            let is_plan = agent.policy().mode == Mode::Plan && self.user.is_present && !turn.answer.trim().is_empty();
+            match if is_plan { self.offer_plan(cancel).await? } else { None } {
+                Some(next) => text = next,
+                None => return Ok(stop_reason),
+            }
+        }
+    }
+
+    /// Returns what to do next. Typed text is an entry like any other, such as a change to the plan.
+    async fn offer_plan(&self, cancel: &CancellationToken) -> Result<Option<String>> {
+        let offer =
+            Question::Open { text: "Carry out this plan?".into(), options: vec![CARRY_OUT.into(), NOT_YET.into()] };
+        let Some(Answer::Text(answer)) = self.user.ask(offer, cancel).await else { return Ok(None) };
+        let is = |words: [&str; 3]| words.iter().any(|word| word.eq_ignore_ascii_case(answer.trim()));
+        if is([CARRY_OUT, "y", "yes"]) {
+            self.agent().set_mode(Mode::Build)?;
+            return Ok(Some(prompt::CARRY_OUT_PLAN.into()));
+        }
+        Ok((!is([NOT_YET, "n", "no"]) && !answer.trim().is_empty()).then_some(answer))
+    }
+
+    /// What was meant to follow a turn must not follow its failure unasked.
+    fn settle_queue(&self, stop_reason: StopReason) {
+        self.queue.change(|waiting| {
+            let steering = mem::take(&mut waiting.steering);
+            waiting.is_held |= stop_reason != StopReason::EndTurn;
+            match steering.join("\n") {
+                _ if steering.is_empty() => {}
+                text if stop_reason == StopReason::EndTurn => self.submit(text, None),
+                text => self.user.show(Event::Returned { text }),
+            }
+        });
+    }
+
+    pub(super) async fn run_beside_turn(self: Rc<Self>, text: String, cancel: CancellationToken) {
+        let Some(command) = commands::parse(&text) else { return };
+        self.user.show(Event::Entered { text: text.clone() });
+        // The command comes first, so that one entered just after an interrupt still counts.
+        let outcome = tokio::select! {
+            biased;
+            outcome = command.run(&self) => outcome,
+            () = cancel.cancelled() => return,
+        };
+        match outcome {
+            Ok(Outcome::Report(report)) => drop(self.report(report)),
+            Ok(Outcome::Task(task)) => self.submit(task, None),
+            Err(error) => self.user.error(format!("{error:#}")),
+        }
+        self.agent().show_status();
+        self.has_work.notify_one();
+    }
+
+    /// Returns it as plain text, which is also all that a script gets.
+    fn report(&self, report: Report) -> String {
+        let text = report.to_string();
+        self.user.tell(if self.user.is_present {
+            Event::Report { report }
+        } else {
+            Event::Text { text: text.clone() }
+        });
+        text
+    }
+}

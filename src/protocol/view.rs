@@ -1,0 +1,88 @@
+//! What a session gives a front end to show beside the conversation.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Approval, Choice, Mode};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    /// Empty until the session is saved.
+    pub session_id: String,
+    pub model: String,
+    pub mode: Mode,
+    pub approval: Approval,
+    pub context_tokens: u64,
+    pub window: Option<u64>,
+    pub cost_usd: Option<f64>,
+}
+
+/// What the user has entered and the model has not seen yet.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Waiting {
+    /// For the running turn's next step.
+    pub steering: Vec<String>,
+    /// For turns of their own.
+    pub queued: Vec<String>,
+    /// The last turn did not end well, so the queue does not go on by itself.
+    pub is_held: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Completions {
+    /// The text of the `Op::Complete` that this answers.
+    pub text: String,
+    /// A choice's value replaces the text from this byte on.
+    pub start: usize,
+    pub choices: Vec<Choice>,
+}
+
+/// A slash command's reply.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Report {
+    #[default]
+    Nothing,
+    Text(String),
+    /// Names and what goes with each.
+    Rows(Vec<(String, String)>),
+    /// Unified, with a `+++ PATH` line before each file.
+    Diff(String),
+    /// To be shown exactly, with no wrapping at words.
+    Verbatim(String),
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Nothing => Ok(()),
+            Self::Text(text) | Self::Diff(text) | Self::Verbatim(text) => formatter.write_str(text),
+            Self::Rows(rows) => {
+                let width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
+                let lines: Vec<_> = rows.iter().map(|(name, value)| format!("{name:width$}  {value}")).collect();
+                formatter.write_str(&lines.join("\n"))
+            }
+        }
+    }
+}
+
+/// A count in at most four characters: 950, 1.2k, 48k, 1.0M.
+pub fn short_count(count: u64) -> String {
+    match count {
+        0..1000 => count.to_string(),
+        1000..9950 => format!("{:.1}k", count as f64 / 1e3),
+        9950..999_500 => format!("{:.0}k", count as f64 / 1e3),
+        _ => format!("{:.1}M", count as f64 / 1e6),
+    }
+}
+
+/// Small sums keep enough digits not to read as nothing.
+pub fn dollars(cost: f64) -> String {
+    if cost > 0.0 && cost < 0.01 { format!("${cost:.4}") } else { format!("${cost:.2}") }
+}
+
+/// `1 line`, `2 lines`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
