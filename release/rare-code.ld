@@ -9,5 +9,10 @@ SECTIONS {
     *(.text.*gimli* .text.*addr2line* .text.*rustc_demangle*)
     *(.text.*9workspace4edit* .text.*imara_diff* .text.*3cli5local* .text.*3cli6config* .text.*3cli6models*)
     *(.text.*jsonc_parser* .text.*serde_path_to_error* .text.*5socks* .text.*4jiff5error* .text.*jiff..error*)
+    *(.text.*nucleo* .text.*dotenvy* .text.*4host8commands* .text.*host..commands* .text.*host*providers* .text.*host*complete*)
+  }
+  /* Apart from those, as a conversation uses all of it and a script none. */
+  .text.tui : {
+    *(.text.*5front3tui* .text.*front..tui* .text.*pulldown_cmark* .text.*crossterm* .text.*terminput* .text.*unicode_segm*)
   }
 } INSERT AFTER .text;

@@ -52,6 +52,7 @@ impl Host {
         let cancel = self.cancel.borrow().clone();
         let mut turn = Turn::default();
         self.user.show(Event::Begin);
+        self.user.show(Event::Entered { text: text.clone() });
         let stop_reason = self.follow(text, piped, &mut turn, &cancel).await.unwrap_or_else(|error| {
             self.user.error(format!("{error:#}"));
             StopReason::Error
@@ -77,7 +78,6 @@ impl Host {
         cancel: &CancellationToken,
     ) -> Result<StopReason> {
         loop {
-            self.user.show(Event::Entered { text: text.clone() });
             let agent = self.agent();
             let task = match self.read(&text) {
                 Entry::Message => text,

@@ -139,6 +139,7 @@ impl<'r, 'p> Line<'r, 'p> {
                         Some(first) if readers::is_known(&first.text) => {
                             format!("uses {} in a way that may do more than read", first.text)
                         }
+                        Some(first) if first.text == "for" => "has a loop".into(),
                         Some(first) => format!("runs {}", first.text),
                     };
                     self.review.doubt(Some(Approval::All), reason, rule);

@@ -79,7 +79,14 @@ pub fn short_count(count: u64) -> String {
 
 /// Small sums keep enough digits not to read as nothing.
 pub fn dollars(cost: f64) -> String {
-    if cost > 0.0 && cost < 0.01 { format!("${cost:.4}") } else { format!("${cost:.2}") }
+    let digits = if cost <= 0.0 || cost >= 0.1 {
+        2
+    } else if cost >= 0.001 {
+        3
+    } else {
+        4
+    };
+    format!("${cost:.digits$}")
 }
 
 /// `1 line`, `2 lines`.

@@ -1,4 +1,4 @@
-//! Plain `termigo`: a conversation line by line.
+//! A conversation line by line, on pipes and on a terminal that cannot move its cursor.
 
 use crate::support::*;
 
@@ -41,30 +41,22 @@ fn the_model_can_ask_a_question() {
     assert_has(sandbox.server.last().raw, "answers: blue");
 }
 
-#[test]
-fn an_approval_shows_the_diff_and_a_change_made_meanwhile_is_kept() {
-    let sandbox = Sandbox::new();
-    sandbox.write("f", "old\n");
-    sandbox.server.script([call("write", json!({"path": "f", "content": "new\n"})), say("finished")]);
-    let terminal = Terminal::open(&sandbox, &["--approval", "ask", "go"]);
-    assert_has(terminal.expect("\n? "), "-old\n+new\n");
-    sandbox.write("f", "the user's\n");
-    terminal.enter("y");
-    terminal.expect("finished");
-    assert_eq!(sandbox.read("f"), "the user's\n");
+fn dumb() -> Sandbox {
+    let mut sandbox = Sandbox::new();
+    sandbox.set("TERM", "dumb");
+    sandbox
 }
 
 #[test]
 fn what_was_typed_ahead_does_not_answer_a_question() {
-    let sandbox = Sandbox::new();
-    let (release, held) = std::sync::mpsc::channel();
-    let late: Step = Box::new(move |request| held.recv().map(|()| bash("touch a")(request)).unwrap());
+    let sandbox = dumb();
+    let (late, release) = held(bash("touch a"));
     sandbox.server.script([late, say("finished")]);
     let terminal = Terminal::open(&sandbox, &["go"]);
     terminal.enter("yes");
     terminal.expect("yes");
-    release.send(()).unwrap();
-    terminal.expect("\n? ");
+    release();
+    terminal.expect("\n?");
     terminal.enter("n");
     terminal.expect("finished");
     assert!(!sandbox.has("a"));
@@ -72,39 +64,25 @@ fn what_was_typed_ahead_does_not_answer_a_question() {
 
 #[test]
 fn ctrl_c_stops_the_turn_and_then_the_conversation() {
-    let sandbox = Sandbox::new();
+    let sandbox = dumb();
     sandbox.server.script([bash("echo $$ >pid; exec sleep 600"), say("back again")]);
     let terminal = Terminal::open(&sandbox, &["--yolo", "go"]);
     let pid = sandbox.await_line("pid");
-    terminal.press("C-c");
+    terminal.send(CTRL_C);
     terminal.expect("interrupted");
     wait_until("the command ends", || !is_alive(&pid));
     terminal.enter("next");
     terminal.expect("back again\n\n>");
-    terminal.press("C-c");
+    terminal.send(CTRL_C);
     assert_has(terminal.expect("exit 130"), "Resume with");
 }
 
 #[test]
-fn a_hang_up_stops_termigo_and_its_command() {
+fn a_queued_prompt_runs_before_the_next_line_is_read() {
     let sandbox = Sandbox::new();
-    sandbox.server.script([bash("echo $$ $PPID >pids; exec sleep 600")]);
-    let terminal = Terminal::open(&sandbox, &["--yolo", "go"]);
-    let pids = sandbox.await_line("pids");
-    terminal.hang_up();
-    wait_until("both end", || !pids.split(' ').any(is_alive));
-    assert_has(std::fs::read_to_string(&sandbox.logs()[0]).unwrap(), "stopped by the user");
-}
-
-#[test]
-fn trust_is_asked_once_with_the_settings_shown() {
-    let sandbox = Sandbox::new();
-    sandbox.write(".termigo/config.json", r#"{"approval": "all"}"#);
-    let terminal = Terminal::open(&sandbox, &[]);
-    assert_has(terminal.expect("Trust them?"), r#"{"approval": "all"}"#);
-    terminal.enter("y");
-    terminal.expect("\n>");
-    sandbox.turn(&[], [bash("touch a")]).ok(0);
+    sandbox.server.script([bash("touch a"), say("over")]);
+    assert_has(sandbox.run_with_input(&[], "/queue go\ny\n/exit\nnever\n").exits(0).stdout, "over");
+    assert!(sandbox.has("a") && sandbox.server.requests().len() == 2);
 }
 
 #[test]
@@ -118,7 +96,7 @@ fn input_piped_beside_a_prompt_is_attached_and_answers_nothing() {
 
 #[test]
 fn a_paste_of_several_lines_is_one_prompt() {
-    let sandbox = Sandbox::new();
+    let sandbox = dumb();
     sandbox.server.script([say("finished")]);
     let terminal = Terminal::open(&sandbox, &[]);
     terminal.expect("\n>");

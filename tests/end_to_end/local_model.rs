@@ -14,7 +14,7 @@ fn device() -> Sandbox {
     let (hub, home) = (sandbox.server.url.clone(), sandbox.home.display().to_string());
     sandbox.write("../stand-in", "#!/bin/sh\necho \"$@\" >arguments; cat \"$2\" >loaded; echo out of memory; exit 1\n");
     sandbox.write("../bin/pkg", "#!/bin/sh\necho \"pkg $*\"; cp ../stand-in ../bin/llama-server\n");
-    sandbox.shell("chmod +x ../stand-in ../bin/pkg; for name in sh cp cat chmod tmux; do ln -s \"$(command -v $name)\" ../bin; done");
+    sandbox.shell("chmod +x ../stand-in ../bin/pkg; for name in sh cp cat chmod sleep; do ln -s \"$(command -v $name)\" ../bin; done");
     [("HF_ENDPOINT", hub), ("PATH", format!("{home}/bin")), ("PREFIX", home), ("TERMUX_VERSION", "1".into())]
         .iter()
         .for_each(|(name, value)| sandbox.set(name, value));
@@ -37,6 +37,8 @@ fn with_no_key_the_set_up_is_offered_with_its_size_and_done_on_a_yes() {
     let probes = (0..4).map(|_| respond(404, "").step());
     sandbox.server.script(probes.chain([files(), respond(200, WEIGHTS).step()]));
     let terminal = Terminal::open(&sandbox, &[]);
+    terminal.expect("this device");
+    terminal.enter("this dev");
     if is_emulated() {
         assert_has(terminal.expect("exit 1"), "no build for a 32-bit system");
         return;

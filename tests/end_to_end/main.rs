@@ -19,4 +19,5 @@ mod real_model;
 mod recordings;
 mod search;
 mod sessions;
+mod tui;
 mod turns;

@@ -49,7 +49,7 @@ fn a_session_keeps_the_mode_model_and_effort_that_were_chosen_for_it() {
     sandbox.run(&["-c", "-p", "/model chat/other"]).exits(0);
     sandbox.turn(&["-c", "--yolo"], [bash("touch a")]).ok(0);
     assert_eq!(sandbox.server.last().body["model"], "other");
-    assert_has(sandbox.run(&["-c", "-p", "/status"]).stdout, "tokens: 5000 in (2000 cached), 50 out");
+    assert_has(sandbox.run(&["-c", "-p", "/status"]).stdout, "5000 in (2000 cached), 50 out");
     assert_has(sandbox.run(&["-c", "-p", "/frobnicate"]).exits(1).stderr, "/help");
 }
 

@@ -48,7 +48,8 @@ pub enum Effect {
     Send(Op),
     Write(String),
     SetTheme(Theme),
-    ClearScreen,
+    /// And then remark this.
+    ClearScreen(&'static str),
     Suspend,
     OpenEditor,
     Exit(u8),
@@ -163,7 +164,7 @@ impl App {
                 self.effects.push(Effect::Write(sequence));
                 self.feed.remark(&remark);
             }
-            Request::Clear => self.effects.push(Effect::ClearScreen),
+            Request::Clear => self.effects.push(Effect::ClearScreen("The session goes on; /new starts another.")),
             Request::ListKeys => self
                 .feed
                 .report(Report::Rows(KEYS.iter().map(|(key, meaning)| ((*key).into(), (*meaning).into())).collect())),
@@ -205,7 +206,7 @@ impl App {
                 self.effects.push(Effect::Exit(EXIT_DONE))
             }
             Key::Ctrl('z') => self.effects.push(Effect::Suspend),
-            Key::Ctrl('l') => self.effects.push(Effect::ClearScreen),
+            Key::Ctrl('l') => self.effects.push(Effect::ClearScreen("")),
             Key::OversizedPaste => self.feed.warn(&format!(
                 "the paste is larger than {} MiB and was left out; save it to a file and attach that with @path",
                 MAX_PASTE_BYTES >> 20

@@ -39,13 +39,19 @@ impl Call {
         self.tool == USERS_COMMAND
     }
 
+    /// Its question and the answer say it all.
+    fn is_question(&self) -> bool {
+        self.tool == "ask_user"
+    }
+
     pub fn add_output(&mut self, text: &str) {
         self.tail.push_str(text);
         self.tail.drain(..self.tail.ceil_char_boundary(self.tail.len().saturating_sub(MAX_TAIL_BYTES)));
     }
 
     pub fn live(&self, columns: usize) -> Vec<Line> {
-        let title = (!self.is_users_own()).then(|| self.title(Line::of("• ", Role::Accent), &Line::default(), columns));
+        let title = (!self.is_users_own() && !self.is_question())
+            .then(|| self.title(Line::of("• ", Role::Accent), &Line::default(), columns));
         title.into_iter().chain(last_lines(&self.tail, columns)).collect()
     }
 
@@ -53,6 +59,9 @@ impl Call {
         let output = ending.output.trim_end();
         if self.is_users_own() {
             return output.lines().map(|line| Line::of(line, Role::Plain)).collect();
+        }
+        if self.is_question() && !ending.is_error {
+            return Vec::new();
         }
         // A tool's own remark, such as an exit code, is a last line in brackets.
         let (printed, last) = output.rsplit_once('\n').unwrap_or(("", output));

@@ -50,7 +50,9 @@ fn hunk_line(line: &str, columns: usize) -> Vec<Line> {
         return vec![Line::of(&format!("@ line {}", first.max(1)), Role::Accent)];
     }
     let (sign, text) = if line.starts_with(['+', '-', ' ']) { line.split_at(1) } else { (" ", line) };
-    Line::of(text, role(sign)).wrap(columns, LongWord::Split, &Line::of(&format!("{sign} "), role(sign)))
+    // Without its mark, the rest of a changed line would look like an unchanged one.
+    let (first, others) = (Line::of(&format!("{sign} "), role(sign)), Line::of("↳ ", Role::Dim));
+    Line::of(text, role(sign)).rows(columns, LongWord::Split, &first, &others).into_iter().map(|(_, row)| row).collect()
 }
 
 /// The first line and the count of lines, before and after, from `@@ -3,2 +3,4 @@`.

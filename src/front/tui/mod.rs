@@ -194,9 +194,10 @@ impl Tui<'_> {
                 Effect::Send(op) => self.session.send(op),
                 Effect::Write(sequence) => self.output.push(Stream::Out, &sequence),
                 Effect::SetTheme(theme) => self.screen.set_theme(theme),
-                Effect::ClearScreen => {
+                Effect::ClearScreen(remark) => {
                     self.screen.draw(&self.app.feed.frame().0, Live::default());
                     self.screen.clear();
+                    self.app.feed.remark(remark);
                 }
                 Effect::Suspend => {
                     self.release_terminal(&[]).await;

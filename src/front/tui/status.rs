@@ -26,7 +26,7 @@ pub fn row(status: &Status, columns: usize) -> Line {
         .into_iter()
         .flatten()
         .fold(Line::default(), |line, (text, role)| line.and(separator, Role::Dim).and(&text, role));
-    let room = columns.saturating_sub(rest.width() + 1);
+    let room = columns.saturating_sub(rest.width() + 1).max(columns / 4);
     let short = status.model.rsplit('/').next().unwrap_or_default();
     Line::of(if status.model.len() <= room { &status.model } else { short }, Role::Dim).cut(room).then(&rest)
 }

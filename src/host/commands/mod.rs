@@ -65,7 +65,7 @@ static COMMANDS: &[Command] = &[
         .completed_by(settings::provider_names),
     command("effort", "[LEVEL]", "how hard it reasons", Run::Setting(&settings::EFFORT)),
     command("approval", "[LEVEL]", "what runs unasked", Run::Setting(&settings::APPROVAL)),
-    command("build", "[TASK]", "change files, run commands", Run::Mode(Mode::Build)),
+    command("build", "[TASK]", "edit files, run commands", Run::Mode(Mode::Build)),
     command("plan", "[TASK]", "only read, and plan", Run::Mode(Mode::Plan)),
     command("explore", "[TASK]", "only read, and answer", Run::Mode(Mode::Explore)),
     command("queue", "[TASK]", "prompts for afterwards", Now(queue::run)).completed_by(queue::actions),

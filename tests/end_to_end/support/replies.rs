@@ -1,6 +1,12 @@
 //! Replies of the scripted model, in whichever protocol it is asked.
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::{
+    sync::{
+        atomic::{AtomicU32, Ordering},
+        mpsc,
+    },
+    time::Duration,
+};
 
 use serde_json::{Value, json};
 
@@ -12,6 +18,23 @@ pub fn sse(events: impl IntoIterator<Item = Value>) -> Response {
 
 pub fn say(text: &str) -> Step {
     reply(text, Vec::new())
+}
+
+/// Over `chat` only, so many characters at a time.
+pub fn say_slowly(text: &str, letters: usize, pause: Duration) -> Step {
+    let all: Vec<_> = text.chars().collect();
+    let deltas =
+        all.chunks(letters).map(|piece| json!({"choices": [{"delta": {"content": String::from_iter(piece)}}]}));
+    let end = json!({"choices": [{"delta": {}, "finish_reason": "stop"}], "usage": {"prompt_tokens": 1000, "completion_tokens": 10}});
+    Response { pieces: deltas.chain([end]).flat_map(|event| sse([event]).pieces).collect(), pause, ..sse([]) }.step()
+}
+
+/// A step that waits until the function is called.
+pub fn held(step: Step) -> (Step, impl FnOnce()) {
+    let (release, released) = mpsc::channel();
+    (Box::new(move |request| released.recv().map_or(respond(400, ""), |()| step(request))), move || {
+        release.send(()).unwrap()
+    })
 }
 
 pub fn call(name: &str, arguments: Value) -> Step {

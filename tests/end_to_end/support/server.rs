@@ -6,7 +6,7 @@ use std::{
     net::{TcpListener, TcpStream},
     sync::{Arc, Mutex},
     thread,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use serde_json::Value;
@@ -36,6 +36,8 @@ pub struct Response {
     pub status: u16,
     pub headers: Vec<(&'static str, String)>,
     pub pieces: Vec<Vec<u8>>,
+    /// After each piece.
+    pub pause: Duration,
     pub ending: Ending,
 }
 
@@ -55,7 +57,7 @@ impl Response {
 }
 
 pub fn respond(status: u16, body: impl Into<Vec<u8>>) -> Response {
-    Response { status, headers: Vec::new(), pieces: vec![body.into()], ending: Ending::Whole }
+    Response { status, headers: Vec::new(), pieces: vec![body.into()], pause: Duration::ZERO, ending: Ending::Whole }
 }
 
 #[derive(Default)]
@@ -167,6 +169,7 @@ fn serve(stream: impl Read + Write, connection: usize, client_port: u16, state: 
         write!(stream, "HTTP/1.1 {} X\r\n{headers}transfer-encoding: chunked\r\n\r\n", response.status).ok()?;
         for piece in response.pieces.iter().filter(|piece| !piece.is_empty()) {
             stream.write_all(&[format!("{:x}\r\n", piece.len()).as_bytes(), piece, b"\r\n"].concat()).ok()?;
+            thread::sleep(response.pause);
         }
         match response.ending {
             Ending::Whole => stream.write_all(b"0\r\n\r\n").ok()?,

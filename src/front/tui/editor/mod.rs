@@ -25,6 +25,8 @@ pub struct Editor {
     cursor: usize,
     /// What was last cut.
     cut: String,
+    /// The last key cut something, so the next cut adds to it.
+    is_cutting: bool,
     undo: Vec<Step>,
     /// Each with its label.
     pastes: Vec<(String, String)>,
@@ -133,10 +135,13 @@ impl Editor {
         self.replace(self.span_to(other), "");
     }
 
-    fn cut_to(&mut self, other: usize) {
-        if other != self.cursor {
-            self.cut = self.text[self.span_to(other)].to_owned();
-            self.delete_to(other);
+    fn cut_to(&mut self, other: usize, adds_up: bool) {
+        let piece = &self.text[self.span_to(other)];
+        if !adds_up && !piece.is_empty() {
+            self.cut.clear();
         }
+        self.cut.insert_str(if other < self.cursor { 0 } else { self.cut.len() }, piece);
+        self.is_cutting = adds_up || !piece.is_empty();
+        self.delete_to(other);
     }
 }

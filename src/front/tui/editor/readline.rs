@@ -8,6 +8,7 @@ use crate::front::tui::keyboard::Key;
 
 impl Editor {
     pub fn press(&mut self, key: &Key) {
+        let was_cutting = std::mem::take(&mut self.is_cutting);
         let (text, at) = (self.text.as_str(), self.cursor);
         match key {
             Key::Char(letter) if fold_index(*letter).is_none() => self.insert(&letter.to_string()),
@@ -23,12 +24,12 @@ impl Editor {
             Key::PageDown | Key::Alt('>') => self.cursor = text.len(),
             Key::Backspace => self.delete_to(left(text, at)),
             Key::Delete | Key::Ctrl('d') => self.delete_to(right(text, at)),
-            Key::Ctrl('w') => self.cut_to(word_start(text, at, NON_BLANK)),
-            Key::AltBackspace => self.cut_to(word_start(text, at, ALPHANUMERIC)),
-            Key::Alt('d') => self.cut_to(word_end(text, at, ALPHANUMERIC)),
+            Key::Ctrl('w') => self.cut_to(word_start(text, at, NON_BLANK), was_cutting),
+            Key::AltBackspace => self.cut_to(word_start(text, at, ALPHANUMERIC), was_cutting),
+            Key::Alt('d') => self.cut_to(word_end(text, at, ALPHANUMERIC), was_cutting),
             // At the line's edge, these two take the line break.
-            Key::Ctrl('u') => self.cut_to(line_start(text, at).min(left(text, at))),
-            Key::Ctrl('k') => self.cut_to(line_end(text, at).max(right(text, at))),
+            Key::Ctrl('u') => self.cut_to(line_start(text, at).min(left(text, at)), was_cutting),
+            Key::Ctrl('k') => self.cut_to(line_end(text, at).max(right(text, at)), was_cutting),
             Key::Ctrl('y') => self.insert(&self.cut.clone()),
             Key::Ctrl('t') => self.transpose(),
             // What terminals send for Ctrl+_ and Ctrl+/.
