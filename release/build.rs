@@ -1,17 +1,33 @@
-//! Hands `rare-code.ld` to the linker in release builds.
+//! Linker options that save memory in release builds.
 
-use std::{env, io::Write};
+use std::{env, io::Write, process::Command};
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_default()
+}
+
+/// An older C library would ignore packed relocations, and the program would crash.
+fn reads_packed_relocations() -> Option<bool> {
+    let is_native = variable("HOST") == variable("TARGET") && variable("CARGO_CFG_TARGET_ENV") == "gnu";
+    let report = is_native.then(|| Command::new("getconf").arg("GNU_LIBC_VERSION").output())?.ok()?;
+    let minor = String::from_utf8_lossy(&report.stdout).trim().strip_prefix("glibc 2.")?.parse::<u32>().ok()?;
+    Some(minor >= 36)
+}
 
 fn main() -> std::io::Result<()> {
-    let variable = |name| env::var(name).unwrap_or_default();
     let script = format!("{}/release/rare-code.ld", variable("CARGO_MANIFEST_DIR"));
     let mut cargo = std::io::stdout();
     writeln!(cargo, "cargo::rerun-if-changed={script}")?;
-    // GNU ld and lld take such a script; a linker that the user has chosen instead may not.
+    // GNU ld and lld take these; a linker that the user has chosen instead may not.
     let has_other_linker =
         ["mold", "gold", "wild"].iter().any(|name| variable("CARGO_ENCODED_RUSTFLAGS").contains(name));
-    if variable("PROFILE") == "release" && !has_other_linker {
-        writeln!(cargo, "cargo::rustc-link-arg-bins=-Wl,-T,{script}")?;
+    if variable("PROFILE") != "release" || has_other_linker {
+        return Ok(());
+    }
+    writeln!(cargo, "cargo::rustc-link-arg-bins=-Wl,-T,{script}")?;
+    // Unpacked, they are 400 kB that every start reads.
+    if reads_packed_relocations() == Some(true) {
+        writeln!(cargo, "cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs")?;
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use super::Agent;
 use crate::{
     policy::Verdict,
     process::Capture,
-    protocol::{Effect, Prompt},
+    protocol::{Effect, Prompt, mention_starts},
     workspace::Page,
 };
 
@@ -57,11 +57,8 @@ impl Agent {
 
     /// `@name` or `@"name with spaces"` at the start of a word. One that names no file is ordinary text.
     fn mentioned_paths(&self, text: &str) -> Vec<PathBuf> {
-        let starts_word = |at: usize| {
-            text[..at].chars().next_back().is_none_or(|before| before.is_whitespace() || "([,".contains(before))
-        };
         let mut paths = Vec::new();
-        for (at, _) in text.match_indices('@').filter(|(at, _)| starts_word(*at)).take(MAX_MENTIONS) {
+        for at in mention_starts(text).take(MAX_MENTIONS) {
             let rest = &text[at + 1..];
             let word = match rest.chars().next() {
                 Some(quote @ ('"' | '\'')) => rest[1..].split(quote).next(),

@@ -67,7 +67,7 @@ impl Agent {
             };
             match cleared {
                 Ok(action) => self.run(vec![(call, action)], cancel).await?,
-                Err(Unrun::Refused(why)) => self.conclude(call, Output::error(why), true)?,
+                Err(Unrun::Refused(why)) => self.conclude(call, Output::error(why).summed_up("not run"), true)?,
                 Err(Unrun::Faulty(why)) => self.conclude(call, Output::error(why), false)?,
             }
         }
@@ -94,7 +94,7 @@ impl Agent {
         let unrun = match verdict {
             Verdict::Allow { .. } => return Ok(action),
             _ if cancel.is_cancelled() => Unrun::Refused(NOT_RUN.into()),
-            Verdict::Deny(reason) => Unrun::Refused(format!("Refused: {reason}.")),
+            Verdict::Deny(reason) => denied(&reason),
             Verdict::Ask { reason, rules, level } if !self.user.is_present => {
                 advice = Some(format!("refused {}, as it {reason}; {}", action.tool, remedy(&rules, level)));
                 Unrun::Refused(format!(
@@ -102,7 +102,11 @@ impl Agent {
                 ))
             }
             Verdict::Ask { reason, rules, .. } => match self.ask_approval(&action, reason, &rules, cancel).await {
-                Ok(()) => return Ok(action),
+                // The user may have switched to a read-only mode meanwhile.
+                Ok(()) => match self.policy().judge(action.tool, &action.effects) {
+                    Verdict::Deny(reason) => denied(&reason),
+                    _ => return Ok(action),
+                },
                 Err(unrun) => unrun,
             },
         };
@@ -130,6 +134,9 @@ impl Agent {
                 None
             }
         };
+        // A rule is saved as it stands.
+        let holds_key = |rule: &Rule| self.user.redactor.redact(rule.to_string()) != rule.to_string();
+        let rules = if rules.iter().any(holds_key) { &[] } else { rules };
         let question = Question::Approval {
             tool: action.tool.into(),
             subject: action.subject.clone(),
@@ -174,7 +181,7 @@ impl Agent {
     }
 
     fn conclude(&self, call: &ToolCall, output: Output, is_refused: bool) -> Result<()> {
-        let Output { text, is_error, image, diff, entry } = output;
+        let Output { text, is_error, summary, image, diff, entry } = output;
         let output = self.user.redactor.redact(text);
         entry.map_or(Ok(()), |entry| self.session.borrow_mut().record(entry))?;
         self.record(Message::Tool(ToolResult {
@@ -183,7 +190,7 @@ impl Agent {
             is_error,
             images: image.into_iter().collect(),
         }))?;
-        self.user.tell(Event::ToolResult { id: call.id.clone(), is_error, is_refused, output, diff });
+        self.user.tell(Event::ToolResult { id: call.id.clone(), is_error, is_refused, summary, output, diff });
         Ok(())
     }
 
@@ -198,11 +205,11 @@ impl Agent {
         let id = format!("user-{}", self.session.borrow().state.messages.len());
         let action = tools::users_command(line, self.context(&id, cancel));
         self.user.tell(Event::ToolStart { id: id.clone(), tool: action.tool.into(), subject: action.subject });
-        let Output { text, is_error, .. } =
+        let Output { text, is_error, summary, .. } =
             action.run.await.unwrap_or_else(|error| Output::error(format!("{error:#}")));
         let output = self.user.redactor.redact(text);
         let attachments = vec![prompt::users_command(&output)];
-        self.user.tell(Event::ToolResult { id, is_error, is_refused: false, output, diff: None });
+        self.user.tell(Event::ToolResult { id, is_error, is_refused: false, summary, output, diff: None });
         self.record(Message::User(Prompt { text: format!("!{line}"), attachments, images: Vec::new() }))?;
         self.session.borrow().sync()
     }
@@ -218,6 +225,10 @@ impl Agent {
             cancel: cancel.clone(),
         }
     }
+}
+
+fn denied(reason: &str) -> Unrun {
+    Unrun::Refused(format!("Refused: {reason}."))
 }
 
 fn start_event(call: &ToolCall, action: &Action) -> Event {

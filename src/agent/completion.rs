@@ -42,7 +42,10 @@ impl Agent {
             };
             // Left in, an image would fail every later request of the session.
             if failure.may_be_about_images() && model.facts.images != Some(false) && self.has_images() {
-                self.model.borrow_mut().facts.images = Some(false);
+                let mut current = self.model.borrow_mut();
+                if current.name() == model.name() {
+                    current.facts.images = Some(false);
+                }
                 self.user.notice(format!(
                     "{} does not take the images ({}); going on without them",
                     model.name(),

@@ -58,7 +58,7 @@ impl Agent {
             model: &asked.model,
             system: &session.header.system,
             tools: &session.header.tools,
-            messages: &session.state.messages[..asked.messages],
+            messages: session.state.messages.get(..asked.messages).unwrap_or_default(),
             effort: asked.effort,
             cache_key: &session.header.id,
         };

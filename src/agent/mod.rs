@@ -106,7 +106,12 @@ impl Agent {
                     self.user.notice("the answer was cut off at the model's output limit; ask it to continue");
                     return Ok(StopReason::MaxTokens);
                 }
-                Finish::Stop | Finish::Refusal => return Ok(StopReason::EndTurn),
+                Finish::Stop | Finish::Refusal => {
+                    if turn.answer.trim().is_empty() {
+                        self.user.notice("the model's answer is empty");
+                    }
+                    return Ok(StopReason::EndTurn);
+                }
             }
         }
         if cancel.is_cancelled() {

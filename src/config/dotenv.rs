@@ -15,7 +15,10 @@ impl Dotenv {
         let text = files::read_text(&workspace.join(".env"), MAX_CONFIG_BYTES).ok().flatten().unwrap_or_default();
         // Line by line, so that a mistake elsewhere in the file costs no key.
         let lines = text.lines().filter(|line| variables.iter().any(|name| line.contains(name.as_str())));
-        let pairs = lines.filter_map(|line| dotenvy::from_read_iter(line.trim().as_bytes()).next()?.ok());
+        // `KEY=$OTHER` would let a project send off any of the user's variables.
+        let pairs = lines
+            .filter(|line| !line.contains('$'))
+            .filter_map(|line| dotenvy::from_read_iter(line.trim().as_bytes()).next()?.ok());
         Self(pairs.filter(|(name, value)| variables.contains(name) && !value.trim().is_empty()).collect())
     }
 

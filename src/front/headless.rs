@@ -108,9 +108,6 @@ impl Printer {
                 self.held.clear();
                 self.progress.show(event);
             }
-            Event::End { stop_reason: StopReason::EndTurn, text, .. } if text.trim().is_empty() => {
-                self.progress.line("! the model's answer is empty")
-            }
             _ => self.progress.show(event),
         }
     }

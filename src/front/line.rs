@@ -199,14 +199,6 @@ fn understand(question: &Question, typed: &str) -> Option<Answer> {
             let listed = index.and_then(|index| choices.get(index)).or_else(named).map(|choice| choice.value.as_str());
             listed.or(takes_other.then_some(typed)).map(|value| Answer::Text(value.into()))
         }
-        Question::Approval { rules, .. } => {
-            let (word, comment) = typed.split_once([' ', ',']).unwrap_or((typed, ""));
-            match (word.to_lowercase().as_str(), comment.trim()) {
-                ("y" | "yes", "") => Some(Answer::Once),
-                ("a" | "always", "") if !rules.is_empty() => Some(Answer::Always),
-                ("n" | "no", comment) => Some(Answer::No { comment: comment.to_owned() }),
-                _ => None,
-            }
-        }
+        Question::Approval { rules, .. } => Answer::spelled(typed, !rules.is_empty()),
     }
 }

@@ -1,16 +1,21 @@
 //! Standard output and error, written so that a reader who has stopped reading holds up no timeout and no signal.
 
 use std::{
+    cell::OnceCell,
     collections::VecDeque,
+    fs::{File, OpenOptions},
     io,
-    os::fd::{AsFd, BorrowedFd},
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::fs::OpenOptionsExt,
+    },
 };
 
 use nix::{
     errno::Errno,
-    libc::PIPE_BUF,
+    libc::{O_NOCTTY, O_NONBLOCK, PIPE_BUF},
     poll::{PollFd, PollFlags, PollTimeout, poll},
-    unistd::write,
+    unistd::{ttyname, write},
 };
 use tokio::io::{Interest, unix::AsyncFd};
 
@@ -24,6 +29,8 @@ pub enum Stream {
 #[derive(Default)]
 pub struct Output {
     pending: VecDeque<(Stream, VecDeque<u8>)>,
+    /// For each stream that is a terminal, a descriptor of termigo's own.
+    terminals: [OnceCell<Option<File>>; 2],
 }
 
 impl Output {
@@ -44,7 +51,9 @@ impl Output {
         let (stdout, stderr) = (io::stdout(), io::stderr());
         while let Some((stream, bytes)) = self.pending.front_mut() {
             let stream = *stream;
-            let written = drain(if stream == Stream::Out { stdout.as_fd() } else { stderr.as_fd() }, bytes).await;
+            let shared = if stream == Stream::Out { stdout.as_fd() } else { stderr.as_fd() };
+            let own = self.terminals[stream as usize].get_or_init(|| reopen_terminal(shared));
+            let written = drain(own.as_ref().map_or(shared, File::as_fd), bytes).await;
             self.pending.pop_front();
             if stream == Stream::Out {
                 written?;
@@ -54,7 +63,12 @@ impl Output {
     }
 }
 
-/// The descriptor stays blocking, since the user's shell shares it. One that is ready takes `PIPE_BUF` bytes at once.
+/// A terminal that is ready may have room for a single byte, and a blocking write of more would stall everything.
+fn reopen_terminal(descriptor: BorrowedFd) -> Option<File> {
+    OpenOptions::new().write(true).custom_flags(O_NONBLOCK | O_NOCTTY).open(ttyname(descriptor).ok()?).ok()
+}
+
+/// An inherited descriptor stays blocking, since the user's shell shares it. A ready pipe takes `PIPE_BUF` bytes.
 async fn drain(descriptor: BorrowedFd<'_>, bytes: &mut VecDeque<u8>) -> io::Result<()> {
     while !bytes.is_empty() {
         if poll(&mut [PollFd::new(descriptor, PollFlags::POLLOUT)], PollTimeout::ZERO) == Ok(0) {

@@ -11,9 +11,9 @@ use std::{
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::{Host, best_matches, commands};
+use super::{Host, commands};
 use crate::{
-    protocol::{Choice, Completions, Event},
+    protocol::{Choice, Completions, Event, best_matches, mention_starts},
     workspace::{in_background, search::Scope},
 };
 
@@ -30,6 +30,8 @@ pub struct Completer {
     is_wanted: Notify,
     /// One path to a line. Listed at the first `@`, and dropped when a turn may have changed them.
     files: RefCell<Option<Arc<String>>>,
+    /// A command, and what its argument may be.
+    values: RefCell<Option<(String, Vec<Choice>)>>,
 }
 
 impl Completer {
@@ -38,7 +40,8 @@ impl Completer {
         self.is_wanted.notify_one();
     }
 
-    pub fn forget_files(&self) {
+    pub fn forget(&self) {
+        self.values.take();
         self.files.take();
     }
 }
@@ -65,10 +68,20 @@ impl Host {
             Some(None) if text == "/" => (0, commands::names()),
             Some(None) => (0, rank(text, commands::names())),
             Some(Some((name, argument))) if !argument.contains(char::is_whitespace) => {
-                (text.len() - argument.len(), rank(argument, commands::values(self, name)))
+                (text.len() - argument.len(), rank(argument, self.values(name, argument).await))
             }
             _ => (0, Vec::new()),
         }
+    }
+
+    /// Looked up once for an argument, not at each letter: that may read many files.
+    async fn values(&self, command: &str, argument: &str) -> Vec<Choice> {
+        let values = match self.completer.values.take().filter(|(name, _)| name == command && !argument.is_empty()) {
+            Some((_, values)) => values,
+            None => commands::values(self, command).await,
+        };
+        self.completer.values.replace(Some((command.into(), values.clone())));
+        values
     }
 
     /// What the typed folder holds, ignored or not, and the workspace's files that match.
@@ -111,10 +124,7 @@ impl Host {
 
 /// Where the `@path` that the text ends in starts, and what has been typed of the path.
 fn open_mention(text: &str) -> Option<(usize, &str)> {
-    let starts_word = |at: &usize| {
-        text[..*at].chars().next_back().is_none_or(|before| before.is_whitespace() || "([,".contains(before))
-    };
-    let at = text.rmatch_indices('@').map(|(at, _)| at).find(starts_word)?;
+    let at = mention_starts(text).next_back()?;
     let rest = &text[at + 1..];
     match rest.strip_prefix('"') {
         Some(quoted) => (!quoted.contains(['"', '\n'])).then_some((at, quoted)),

@@ -3,7 +3,6 @@
 
 mod commands;
 mod complete;
-mod fuzzy;
 mod models;
 mod open;
 mod providers;
@@ -26,7 +25,6 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-pub use fuzzy::best_matches;
 pub use models::Models;
 pub use open::{Setup, open};
 pub use providers::{Chosen, THIS_DEVICE, first_run};
@@ -36,6 +34,7 @@ use crate::{
     agent::{Agent, Queue},
     config::Redactor,
     protocol::{Event, Keymap, Op, Theme},
+    provider::Model,
     tools::User,
 };
 
@@ -72,6 +71,8 @@ struct Host {
     agent: RefCell<Rc<Agent>>,
     /// `/provider` replaces it.
     models: RefCell<Rc<Models>>,
+    /// What a provider last said that it has.
+    listed: RefCell<Vec<Model>>,
     opener: open::Opener,
     user: Rc<User>,
     queue: Rc<Queue>,
@@ -136,7 +137,7 @@ impl Host {
     }
 
     fn steer(self: &Rc<Self>, text: String) {
-        match self.read(&text) {
+        match self.classify(&text) {
             _ if !self.is_busy() => self.submit(text, None),
             turns::Entry::Message => self.queue.change(|waiting| waiting.steering.push(text)),
             turns::Entry::Command(command) if !command.needs_own_turn() => {

@@ -82,6 +82,7 @@ pub fn open(setup: Setup) -> Result<Handle> {
         queue: opener.queue.clone(),
         look: Cell::new((opener.settings.theme, opener.settings.keymap)),
         opener,
+        listed: RefCell::default(),
         inbox: RefCell::default(),
         has_work: Default::default(),
         is_running: Cell::new(false),

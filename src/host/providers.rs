@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use futures_util::future::join_all;
 use tokio::task::{JoinHandle, spawn_local};
 use ureq::http::Uri;
@@ -120,12 +120,16 @@ impl Guide<'_> {
     }
 
     async fn add_server(&mut self) -> Result<Option<Chosen>> {
-        let title = "Its address, such as http://pi.local:8080/v1".into();
-        let Some(typed) = self.user.ask_for_text(Question::Line { title, is_secret: false }).await else {
-            return Ok(None);
+        let mut address = loop {
+            let title = "Its address, such as http://pi.local:8080/v1".into();
+            let Some(typed) = self.user.ask_for_text(Question::Line { title, is_secret: false }).await else {
+                return Ok(None);
+            };
+            match Url::try_from(typed.trim().trim_end_matches('/').to_owned()) {
+                Ok(address) => break address,
+                Err(problem) => self.user.notice(problem),
+            }
         };
-        let typed = typed.trim().trim_end_matches('/');
-        let mut address = Url::try_from(typed.to_owned()).map_err(|problem| anyhow!(problem))?;
         let uri: Uri = address.0.parse()?;
         if uri.path() == "/" && uri.query().is_none() {
             address.0 += "/v1";
@@ -194,7 +198,7 @@ impl Guide<'_> {
         let Some(key) = key else { return Ok(()) };
         Keys::load(self.home)?.store(name, Some(&key))?;
         self.models.registry.lend_key(name, &key);
-        self.say("The key is stored, for your eyes only.");
+        self.say("The new key is stored, for your eyes only.");
         Ok(())
     }
 

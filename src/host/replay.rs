@@ -42,7 +42,14 @@ fn replay(agent: &Agent) {
                 let ((tool, subject), id) = (agent.describe(call), call.id.clone());
                 agent.user.show(Event::ToolStart { id: id.clone(), tool, subject });
                 let (is_error, output) = (result.is_error, result.output.clone());
-                agent.user.show(Event::ToolResult { id, is_error, is_refused: false, output, diff: None });
+                agent.user.show(Event::ToolResult {
+                    id,
+                    is_error,
+                    is_refused: false,
+                    summary: String::new(),
+                    output,
+                    diff: None,
+                });
             }
             Message::Assistant(_) | Message::Note(_) => {}
         }

@@ -2,7 +2,7 @@
 
 use std::{mem, rc::Rc};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, ensure};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -14,6 +14,9 @@ use crate::{
     protocol::{Answer, Event, Mode, Question, Report, StopReason},
 };
 
+const AFTER_FAILURE: &str =
+    "Your prompt is kept. Here, `go on` tries again, and /model, /provider or /new can come first.";
+
 const CARRY_OUT: &str = "Yes, build it";
 const NOT_YET: &str = "Not yet";
 
@@ -24,10 +27,10 @@ pub enum Entry<'a> {
 }
 
 impl Host {
-    pub(super) fn read<'a>(&self, text: &'a str) -> Entry<'a> {
+    pub(super) fn classify<'a>(&self, text: &'a str) -> Entry<'a> {
         // A script's prompt may come from anywhere, and `![` starts a picture in Markdown.
         let line = text.strip_prefix('!').filter(|line| self.user.is_present && !line.starts_with('['));
-        match line.map(str::trim).filter(|line| !line.is_empty()) {
+        match line.map(str::trim) {
             Some(line) => Entry::Shell(line),
             None => commands::parse(text).map_or(Entry::Message, Entry::Command),
         }
@@ -62,7 +65,7 @@ impl Host {
             turn.answer.clear();
         }
         self.settle_queue(stop_reason);
-        self.completer.forget_files();
+        self.completer.forget();
         let agent = self.agent();
         agent.show_status();
         let session_id = agent.session.borrow().saved_id().to_owned();
@@ -79,9 +82,10 @@ impl Host {
     ) -> Result<StopReason> {
         loop {
             let agent = self.agent();
-            let task = match self.read(&text) {
+            let task = match self.classify(&text) {
                 Entry::Message => text,
                 Entry::Shell(line) => {
+                    ensure!(!line.is_empty(), "write a command after the !, as in !git status");
                     agent.run_users_command(line, cancel).await?;
                     return Ok(if cancel.is_cancelled() { StopReason::Interrupted } else { StopReason::EndTurn });
                 }
@@ -95,12 +99,20 @@ impl Host {
                 },
             };
             agent.show_status();
-            let stop_reason = agent.run_turn(task, piped.take(), turn, cancel).await?;
+            let was_planning = agent.policy().mode == Mode::Plan;
+            let count = || agent.session.borrow().state.messages.len();
+            let before = count();
+            let stop_reason = agent.run_turn(task, piped.take(), turn, cancel).await.map_err(|error| {
+                if self.user.is_present && count() > before { anyhow!("{error:#}\n{AFTER_FAILURE}") } else { error }
+            })?;
             if stop_reason != StopReason::EndTurn {
                 return Ok(stop_reason);
             }
             self.queue.change(|waiting| waiting.is_held = false);
-            let is_plan = agent.policy().mode == Mode::Plan && self.user.is_present && !turn.answer.trim().is_empty();
+            let is_plan = was_planning
+                && agent.policy().mode == Mode::Plan
+                && self.user.is_present
+                && !turn.answer.trim().is_empty();
             match if is_plan { self.offer_plan(cancel).await? } else { None } {
                 Some(next) => text = next,
                 None => return Ok(stop_reason),
@@ -110,15 +122,17 @@ impl Host {
 
     /// Returns what to do next. Typed text is an entry like any other, such as a change to the plan.
     async fn offer_plan(&self, cancel: &CancellationToken) -> Result<Option<String>> {
-        let offer =
-            Question::Open { text: "Carry out this plan?".into(), options: vec![CARRY_OUT.into(), NOT_YET.into()] };
+        let offer = Question::Open {
+            text: "Carry out this plan? Or type a change.".into(),
+            options: vec![CARRY_OUT.into(), NOT_YET.into()],
+        };
         let Some(Answer::Text(answer)) = self.user.ask(offer, cancel).await else { return Ok(None) };
-        let is = |words: [&str; 3]| words.iter().any(|word| word.eq_ignore_ascii_case(answer.trim()));
-        if is([CARRY_OUT, "y", "yes"]) {
+        let is = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(answer.trim()));
+        if is(&[CARRY_OUT, "y", "yes", "ok", "go", "go ahead", "do it"]) {
             self.agent().set_mode(Mode::Build)?;
             return Ok(Some(prompt::CARRY_OUT_PLAN.into()));
         }
-        Ok((!is([NOT_YET, "n", "no"]) && !answer.trim().is_empty()).then_some(answer))
+        Ok((!is(&[NOT_YET, "n", "no"]) && !answer.trim().is_empty()).then_some(answer))
     }
 
     /// What was meant to follow a turn must not follow its failure unasked.

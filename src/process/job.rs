@@ -41,6 +41,8 @@ pub struct Job {
     output: RefCell<Capture>,
     live: RefCell<Vec<u8>>,
     has_live_gap: Cell<bool>,
+    /// Line breaks so far, and whether text follows the last.
+    lines: Cell<(usize, bool)>,
     printed: Notify,
     output_closed: watch::Sender<bool>,
 }
@@ -76,6 +78,7 @@ impl Job {
             output: RefCell::new(output),
             live: RefCell::default(),
             has_live_gap: Cell::new(false),
+            lines: Cell::default(),
             printed: Notify::new(),
             output_closed: watch::Sender::new(false),
         });
@@ -89,6 +92,8 @@ impl Job {
         while let Ok(1..) = reader.read_buf(&mut buffer).await {
             self.output.borrow_mut().push(&buffer);
             self.add_live(&buffer);
+            let breaks = self.lines.get().0.saturating_add(memchr::memchr_iter(b'\n', &buffer).count());
+            self.lines.set((breaks, !buffer.ends_with(b"\n")));
             self.printed.notify_one();
             buffer.clear();
         }
@@ -100,6 +105,11 @@ impl Job {
         let (kept, dropped) = bytes.split_at(bytes.len().min(LIVE_BYTES - live.len()));
         live.extend_from_slice(kept);
         self.has_live_gap.set(self.has_live_gap.get() || !dropped.is_empty());
+    }
+
+    pub fn printed_lines(&self) -> usize {
+        let (breaks, is_mid_line) = self.lines.get();
+        breaks.saturating_add(is_mid_line.into())
     }
 
     /// The status of the command itself, once it has ended.

@@ -66,6 +66,9 @@ pub enum Event {
         /// Policy or the user did not let it run.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         is_refused: bool,
+        /// The outcome in a word or two, for the user. It may be empty.
+        #[serde(default)]
+        summary: String,
         output: String,
         /// For the user only; the model does not get it.
         #[serde(default, skip_serializing_if = "Option::is_none")]

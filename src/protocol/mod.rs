@@ -1,13 +1,15 @@
-//! Plain data that every layer shares. It does no I/O and knows no other module.
+//! Plain data that every layer shares, and pure functions on it. It does no I/O and knows no other module.
 
 mod choice;
 mod event;
+mod fuzzy;
 mod message;
 mod question;
 mod view;
 
 pub use choice::{Approval, Effort, Keymap, Mode, Protocol, Theme, ToolList};
 pub use event::{Event, Op, Request, StopReason};
+pub use fuzzy::best_matches;
 pub use message::{Block, Image, Message, Prompt, Reply, ToolCall, ToolResult, ToolSpec, Usage};
 pub use question::{Answer, Choice, Question};
 pub use view::{Completions, Report, Status, Waiting, counted, dollars, short_count};
@@ -32,4 +34,12 @@ pub enum Effect {
 /// The start of a text, cut between characters.
 pub fn clip(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]
+}
+
+/// Each `@` that starts a word, and so may name a file.
+pub fn mention_starts(text: &str) -> impl DoubleEndedIterator<Item = usize> {
+    let starts_word = |at: &usize| {
+        text[..*at].chars().next_back().is_none_or(|before| before.is_whitespace() || "([,".contains(before))
+    };
+    text.match_indices('@').map(|(at, _)| at).filter(starts_word)
 }

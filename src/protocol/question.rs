@@ -39,6 +39,19 @@ pub enum Answer {
     Text(String),
 }
 
+impl Answer {
+    /// An approval answered in words, such as `yes` or `no, use pnpm`.
+    pub fn spelled(text: &str, has_rules: bool) -> Option<Self> {
+        let (word, comment) = text.trim().split_once([' ', ',']).unwrap_or((text.trim(), ""));
+        match (word.to_lowercase().as_str(), comment.trim()) {
+            ("y" | "yes", "") => Some(Self::Once),
+            ("a" | "always", "") if has_rules => Some(Self::Always),
+            ("n" | "no", comment) => Some(Self::No { comment: comment.to_owned() }),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Choice {
     pub value: String,

@@ -13,7 +13,7 @@ use crate::{
     platform::files,
     policy::shell,
     process::{self, Job, describe_exit},
-    protocol::{Effect, Event, ToolList, USERS_COMMAND},
+    protocol::{Effect, Event, ToolList, USERS_COMMAND, counted},
 };
 
 /// A build on a phone takes minutes.
@@ -29,7 +29,7 @@ const FIRST_LOOK: Duration = Duration::from_millis(400);
 const LIVE_INTERVAL: Duration = Duration::from_millis(100);
 
 /// How long an interrupt waits for the command to end. The stopping goes on without it.
-const INTERRUPT_WAIT: Duration = Duration::from_millis(50);
+const INTERRUPT_WAIT: Duration = Duration::from_millis(30);
 
 const MAX_OUTPUT_BYTES: usize = 24_000;
 
@@ -105,14 +105,19 @@ async fn foreground(line: &str, limit: Duration, context: &Context) -> Result<Ou
                 "stopped at the timeout of {} s; raise timeout (in seconds), or use background=true",
                 limit.as_secs_f32()
             );
-            return Ok(Output::error(report(&job, &remark)));
+            return Ok(Output::error(report(&job, &remark)).summed_up("timed out"));
         }
         Watched::Interrupted => {
             let _ = timeout(INTERRUPT_WAIT, stop(&job)).await;
-            return Ok(Output::error(report(&job, "stopped by the user")));
+            return Ok(Output::error(report(&job, "stopped by the user")).summed_up("stopped"));
         }
     };
-    Ok(Output { is_error: failure(&job).is_some(), ..Output::text(report(&job, &remark)) })
+    let text = report(&job, &remark);
+    Ok(match failure(&job) {
+        Some(exit) => Output::error(text).summed_up(exit.replace(" code", "")),
+        None if job.printed_lines() == 0 => Output::text(text),
+        None => Output::text(text).summed_up(counted(job.printed_lines(), "line")),
+    })
 }
 
 /// Goes on even if the caller stops waiting.
@@ -126,7 +131,10 @@ async fn background(line: &str, context: &Context) -> Result<Output> {
     watch(&started.job, FIRST_LOOK, context).await;
     let remark =
         format!("job {} is {}; the job tool can read, wait, write or stop it", started.id, state(&started.job));
-    Ok(Output { is_error: failure(&started.job).is_some(), ..Output::text(report(&started.job, &remark)) })
+    Ok(Output {
+        is_error: failure(&started.job).is_some(),
+        ..Output::text(report(&started.job, &remark)).summed_up(format!("job {}", started.id))
+    })
 }
 
 async fn service(line: &str, context: &Context) -> Result<Output> {

@@ -78,7 +78,8 @@ fn read(arguments: Arguments, context: Context) -> Result<Action> {
     };
     Ok(Action::new(&READ, context.workspace.show(&path), vec![Effect::Read(path.clone())], async move {
         let content = context.workspace.read(&path, page, &context.cancel).await?;
-        Ok(Output { image: content.image, ..Output::text(content.text) })
+        let output = Output { image: content.image, ..Output::text(content.text) };
+        Ok(if output.image.is_some() { output } else { output.counted("line") })
     }))
 }
 

@@ -24,7 +24,7 @@ pub use user::User;
 
 use crate::{
     policy::Policy,
-    protocol::{Effect, Image, ToolList, ToolSpec},
+    protocol::{Effect, Image, ToolList, ToolSpec, counted},
     store::{Entry, Todo},
     workspace::Workspace,
 };
@@ -104,6 +104,8 @@ impl Action {
 pub struct Output {
     pub text: String,
     pub is_error: bool,
+    /// For the user, such as `exit 1`.
+    pub summary: String,
     pub image: Option<Image>,
     pub diff: Option<String>,
     /// A change to the session's state.
@@ -116,7 +118,17 @@ impl Output {
     }
 
     pub fn error(text: impl Into<String>) -> Self {
-        Self { is_error: true, ..Self::text(text) }
+        Self { is_error: true, ..Self::text(text) }.summed_up("failed")
+    }
+
+    pub fn summed_up(self, summary: impl Into<String>) -> Self {
+        Self { summary: summary.into(), ..self }
+    }
+
+    /// Sums it up by its count of lines, without the tool's own remarks.
+    fn counted(self, noun: &str) -> Self {
+        let lines = self.text.lines().filter(|line| !(line.starts_with('[') && line.ends_with(']'))).count();
+        self.summed_up(counted(lines, noun))
     }
 }
 

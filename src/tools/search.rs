@@ -11,7 +11,7 @@ use super::{
 use crate::{
     policy::split_fixed,
     protocol::{Effect, ToolList},
-    workspace::search::{Query, Scope},
+    workspace::search::{Found, Query, Scope},
 };
 
 /// A long list of matches mostly means that the search was too wide.
@@ -75,7 +75,7 @@ fn grep(arguments: Arguments, context: Context) -> Result<Action> {
     };
     let subject = format!("{} in {}", query.pattern, workspace.show(&path));
     Ok(Action::new(&GREP, subject, vec![Effect::Read(path)], async move {
-        workspace.grep(scope, query).await.map(Output::text)
+        workspace.grep(scope, query).await.map(|found| output(found, "line"))
     }))
 }
 
@@ -93,10 +93,11 @@ fn glob(arguments: Arguments, context: Context) -> Result<Action> {
     let permits = Arc::new(move |_: &_, file: &_| policy.may_list(file));
     let scope =
         Scope { path: path.clone(), glob: Some(rest), permits, max_bytes: max_output.min(MAX_RESULT_BYTES), cancel };
-    Ok(Action::new(
-        &GLOB,
-        pattern,
-        vec![Effect::Read(path)],
-        async move { workspace.glob(scope).await.map(Output::text) },
-    ))
+    Ok(Action::new(&GLOB, pattern, vec![Effect::Read(path)], async move {
+        workspace.glob(scope).await.map(|found| output(found, "file"))
+    }))
+}
+
+fn output(Found { text, is_empty }: Found, noun: &str) -> Output {
+    if is_empty { Output::text(text).summed_up("none") } else { Output::text(text).counted(noun) }
 }

@@ -28,13 +28,14 @@ impl User {
         Self { is_present, redactor, events, last_question: Cell::new(0), waiting: RefCell::default() }
     }
 
+    /// To whoever is watching, a script too.
     pub fn tell(&self, mut event: Event) {
         texts(&mut event).into_iter().for_each(|text| *text = self.redactor.redact(mem::take(text)));
         // With no front end left, the host is already stopping the turn.
         let _ = self.events.send(event);
     }
 
-    /// For an event that means nothing to a script.
+    /// Only to a person.
     pub fn show(&self, event: Event) {
         if self.is_present {
             self.tell(event);
@@ -107,10 +108,12 @@ fn texts(event: &mut Event) -> Vec<&mut String> {
         | Event::Retry { reason: text, .. }
         | Event::Report { report: Report::Text(text) | Report::Diff(text) | Report::Verbatim(text) }
         | Event::Request { request: Request::Copy(text) } => vec![text],
-        Event::ToolResult { output: text, diff, .. }
-        | Event::Ask { question: Question::Approval { subject: text, diff, .. }, .. } => {
-            [text].into_iter().chain(diff).collect()
+        Event::ToolResult { output, diff, .. } => [output].into_iter().chain(diff).collect(),
+        Event::Ask { question: Question::Approval { subject, reason, diff, .. }, .. } => {
+            [subject, reason].into_iter().chain(diff).collect()
         }
+        Event::Ask { question: Question::Open { text, options }, .. } => [text].into_iter().chain(options).collect(),
+        Event::Completions(completions) => completions.choices.iter_mut().map(|choice| &mut choice.label).collect(),
         Event::Report { report: Report::Rows(rows) } => rows.iter_mut().map(|(_, value)| value).collect(),
         Event::Waiting(waiting) => waiting.steering.iter_mut().chain(&mut waiting.queued).collect(),
         Event::ToolCall { .. }
@@ -122,7 +125,6 @@ fn texts(event: &mut Event) -> Vec<&mut String> {
         | Event::Returned { .. }
         | Event::Report { .. }
         | Event::Status(_)
-        | Event::Completions(_)
         | Event::Look { .. }
         | Event::Request { .. } => Vec::new(),
     }

@@ -46,8 +46,14 @@ pub struct Query {
     pub context_lines: usize,
 }
 
+pub struct Found {
+    pub text: String,
+    /// The text only says that there is nothing.
+    pub is_empty: bool,
+}
+
 impl Workspace {
-    pub async fn glob(&self, scope: Scope) -> Result<String> {
+    pub async fn glob(&self, scope: Scope) -> Result<Found> {
         self.search(scope, |walk, listing| {
             for file in walk {
                 if !listing.add(&file, "") {
@@ -72,7 +78,7 @@ impl Workspace {
         .await
     }
 
-    pub async fn grep(&self, scope: Scope, query: Query) -> Result<String> {
+    pub async fn grep(&self, scope: Scope, query: Query) -> Result<Found> {
         self.search(scope, move |walk, listing| {
             let compile = |pattern: &str| {
                 RegexBuilder::new(pattern).multi_line(true).crlf(true).case_insensitive(query.ignore_case).build()
@@ -127,7 +133,7 @@ impl Workspace {
         &self,
         scope: Scope,
         work: impl FnOnce(&mut Walk, &mut Listing) -> Result<&'static str> + Send + 'static,
-    ) -> Result<String> {
+    ) -> Result<Found> {
         let named = scope.path.clone();
         let mut listing = Listing {
             workspace: self.root.clone(),
@@ -140,16 +146,17 @@ impl Workspace {
             let mut walk = Walk::new(scope)?;
             let if_empty = work(&mut walk, &mut listing)?;
             ensure!(!walk.cancel.is_cancelled(), "interrupted");
+            let is_empty = listing.text.is_empty();
             if listing.is_full {
                 listing.notes.push("There is more; narrow the search.".into());
-            } else if listing.text.is_empty() {
+            } else if is_empty {
                 listing.text = format!("{if_empty} Ignored files were skipped; name their folder to search it.\n");
             }
             if walk.withheld > 0 {
                 listing.notes.push(format!("{} secret or denied file(s) were skipped.", walk.withheld));
             }
             listing.notes.iter().try_for_each(|note| writeln!(listing.text, "[{note}]"))?;
-            Ok(listing.text)
+            Ok(Found { text: listing.text, is_empty })
         };
         in_background(search).await.map_err(|error| self.cannot("search", &named, error))
     }

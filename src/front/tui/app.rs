@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{
     clipboard::Clipboard,
     composer::{Action, Composer},
-    dialog::Dialog,
+    dialog::{self, Dialog},
     feed::Feed,
     history::History,
     keyboard::{Key, MAX_PASTE_BYTES},
@@ -68,7 +68,7 @@ pub struct App {
     is_thinking: bool,
     has_begun: bool,
     was_ctrl_c: bool,
-    /// The rest of `yes` or `no`, which people type from habit after the first letter has answered.
+    /// The rest of `yes` or `no`, which a slow typist adds from habit after the first letter has answered.
     rest_of_answer: &'static str,
     clipboard: Clipboard,
 }
@@ -120,7 +120,7 @@ impl App {
         match event {
             Event::Opened { workspace, resumed_id } => self.greet(&workspace, resumed_id),
             Event::Begin => (self.turn, self.has_begun) = (Some(Instant::now()), true),
-            Event::Status(status) => self.status = Some(status),
+            Event::Status(status) => (self.status, self.questions.may_have_more) = (Some(status), false),
             Event::Waiting(waiting) => self.waiting = waiting,
             Event::Ask { id, question } => self.questions.add(id, question, &mut self.feed),
             Event::Settled { id } => {
@@ -206,6 +206,12 @@ impl App {
                 self.effects.push(Effect::Exit(EXIT_DONE))
             }
             Key::Ctrl('z') => self.effects.push(Effect::Suspend),
+            // It would take the question out of sight, and leave the choices.
+            Key::Ctrl('l') if self.questions.is_waiting() => {}
+            // It may be a key, meant for the next question.
+            Key::Paste(_) if self.questions.may_have_more && dialog.is_none() => {
+                self.feed.warn("the paste came too early; paste it again")
+            }
             Key::Ctrl('l') => self.effects.push(Effect::ClearScreen("")),
             Key::OversizedPaste => self.feed.warn(&format!(
                 "the paste is larger than {} MiB and was left out; save it to a file and attach that with @path",
@@ -227,15 +233,15 @@ impl App {
 
     fn type_in_prompt(&mut self, key: Key) {
         self.questions.guard.note_typing();
-        let is_enter = key == Key::Enter;
         match self.composer.press(key, self.feed.columns) {
             Action::None => {}
             Action::OpenEditor => self.effects.push(Effect::OpenEditor),
             Action::Submit(text) if text.eq_ignore_ascii_case(mem::take(&mut self.rest_of_answer)) => {}
-            Action::Submit(text) => self.send(Some(Op::Steer { text })),
-        }
-        if is_enter && self.composer.editor.is_empty() {
-            self.questions.guard.note_end_of_typing();
+            Action::Submit(text) => {
+                let answer = self.questions.take_spelled(&text, &mut self.feed);
+                self.questions.guard.note_sending(answer.is_some() || !self.is_running());
+                self.effects.push(Effect::Send(answer.unwrap_or(Op::Steer { text })));
+            }
         }
     }
 
@@ -257,7 +263,14 @@ impl App {
         let (finished, mut above) = self.feed.frame();
         above.push(Line::default());
         if let Some(dialog) = self.questions.open() {
-            return (finished, dialog.view(size).under(above));
+            above.extend(self.questions.has_another().then(|| Line::of("? another question waits", Role::Warning)));
+            let live = match dialog {
+                Dialog::Approval { has_rules } if !self.composer.editor.is_empty() => {
+                    self.composer.view(size, "").under(dialog::choices(*has_rules, "Alt+a", size.columns))
+                }
+                _ => dialog.view(size),
+            };
+            return (finished, live.under(above));
         }
         let is_typing = self.questions.guard.is_typing();
         let Some(status) = self.status.as_ref().filter(|_| is_typing || !self.questions.is_waiting()) else {
@@ -267,7 +280,7 @@ impl App {
         above.extend(status::waiting(&self.waiting, size.columns));
         above.extend(match self.turn {
             _ if self.questions.is_waiting() => Some(Line::of("? pause typing to answer", Role::Warning)),
-            began => began.map(|began| status::activity(self.is_thinking, began.elapsed())),
+            began => began.map(|began| status::activity(self.is_thinking, began.elapsed(), size.columns)),
         });
         above.push(if self.was_ctrl_c {
             Line::of("Ctrl+C again leaves", Role::Warning)

@@ -5,7 +5,7 @@ use super::{
     line::{Line, prose},
     theme::Role,
 };
-use crate::protocol::{USERS_COMMAND, clip, counted};
+use crate::protocol::{USERS_COMMAND, clip};
 
 const TAIL_LINES: usize = 4;
 const MAX_TAIL_BYTES: usize = 4 << 10;
@@ -23,10 +23,11 @@ pub struct Call {
 pub struct Ending<'a> {
     pub is_error: bool,
     pub is_refused: bool,
+    pub summary: &'a str,
     pub output: &'a str,
     pub diff: Option<&'a str>,
-    /// An approval has just shown the diff.
-    pub is_diff_known: bool,
+    /// By an approval.
+    pub was_shown: bool,
 }
 
 impl Call {
@@ -63,58 +64,36 @@ impl Call {
         if self.is_question() && !ending.is_error {
             return Vec::new();
         }
-        // A tool's own remark, such as an exit code, is a last line in brackets.
-        let (printed, last) = output.rsplit_once('\n').unwrap_or(("", output));
-        let remark = last.strip_prefix('[').and_then(|last| last.strip_suffix(']')).filter(|_| ending.is_error);
-        let indent = Line::default().padded(2);
-        let explained = |text: &str| {
-            prose(clip(text, MAX_LINE_BYTES), Role::Dim, &indent, columns).into_iter().take(TAIL_LINES).collect()
-        };
-        let (outcome, details) = match (ending.diff, remark) {
-            _ if ending.is_refused => {
-                (Line::of("not run", Role::Bad), explained(output.strip_prefix("Refused: ").unwrap_or_default()))
+        // A command's output is followed by a remark in brackets, which the summary has in short.
+        let printed = output.strip_suffix(']').map(|start| start.rsplit_once("\n[").map_or("", |(printed, _)| printed));
+        let summary = Line::of(ending.summary, if ending.is_error { Role::Bad } else { Role::Dim });
+        let (outcome, details) = match (ending.diff, printed) {
+            _ if ending.is_refused && ending.was_shown => (summary, Vec::new()),
+            (_, Some(printed)) if ending.is_error && self.tool == "bash" => (summary, last_lines(printed, columns)),
+            _ if ending.is_error => {
+                let rows = prose(clip(output, MAX_LINE_BYTES), Role::Dim, &Line::default().padded(2), columns);
+                (summary, rows.into_iter().take(TAIL_LINES).collect())
             }
-            (_, Some(remark)) => (Line::of(brief(remark), Role::Bad), last_lines(printed, columns)),
-            _ if ending.is_error => (Line::of("failed", Role::Bad), explained(output)),
-            (Some(diff), _) if ending.is_diff_known => (diff::totals(diff), Vec::new()),
+            (Some(diff), _) if ending.was_shown => (diff::totals(diff), Vec::new()),
             (Some(diff), _) => (diff::totals(diff), diff::compact(diff, columns)),
-            _ if self.tool == "todo" => {
-                (Line::default(), output.lines().flat_map(|item| todo(item, columns)).collect())
-            }
-            _ => (Line::of(&self.amount(output), Role::Dim), Vec::new()),
+            _ if self.tool == "todo" => (summary, output.lines().flat_map(|item| todo(item, columns)).collect()),
+            _ => (summary, Vec::new()),
         };
         let mark = if ending.is_error { Line::of("✗ ", Role::Bad) } else { Line::of("✓ ", Role::Good) };
         [self.title(mark, &outcome, columns)].into_iter().chain(details).collect()
-    }
-
-    fn amount(&self, output: &str) -> String {
-        let count = output.lines().filter(|line| !(line.starts_with('[') && line.ends_with(']'))).count();
-        match self.tool.as_str() {
-            "grep" | "glob" if output.starts_with("No ") || output.starts_with("There is no ") => "none".into(),
-            "grep" | "glob" => format!("{count} found"),
-            _ if output == "(no output)" || self.subject.is_empty() => String::new(),
-            _ if output.contains("\n[... cut from ") => "long output".into(),
-            _ => counted(count, "line"),
-        }
     }
 
     /// One row. The subject gives way to the outcome.
     fn title(&self, mark: Line, outcome: &Line, columns: usize) -> Line {
         let start =
             mark.and(&self.tool, Role::Plain.bold()).and(if self.subject.is_empty() { "" } else { " " }, Role::Plain);
-        let end = if outcome.text().is_empty() { Line::default() } else { Line::of(" · ", Role::Dim).then(outcome) };
-        let room = columns.saturating_sub(start.width() + end.width()).max(columns / 3);
+        let separator = if columns < 30 { " " } else { " · " };
+        let end =
+            if outcome.text().is_empty() { Line::default() } else { Line::of(separator, Role::Dim).then(outcome) };
+        let room = columns.saturating_sub(start.width() + end.width()).max(columns / 5);
         let subject = Line::of(&self.subject, Role::Plain);
         let is_path = matches!(self.tool.as_str(), "read" | "write" | "edit");
         start.then(&if is_path { subject.cut_start(room) } else { subject.cut(room) }).then(&end).cut(columns)
-    }
-}
-
-fn brief(remark: &str) -> &str {
-    match remark.split(';').next().unwrap_or(remark) {
-        "stopped by the user" => "stopped",
-        remark if remark.starts_with("stopped at the timeout") => "timed out",
-        remark => remark,
     }
 }
 

@@ -1,5 +1,7 @@
 //! The prompt: an editor with history, completion and, if wanted, vi's modes.
 
+use std::collections::BTreeMap;
+
 use super::{
     editor::{Editor, Vi, ViOutcome},
     history::History,
@@ -9,7 +11,7 @@ use super::{
     screen::{Live, Size},
     theme::Role,
 };
-use crate::protocol::{Choice, Completions, Keymap, clip};
+use crate::protocol::{Choice, Completions, Keymap, clip, mention_starts};
 
 const MAX_EDITOR_ROWS: usize = 8;
 const MAX_MENU_ROWS: usize = 6;
@@ -29,8 +31,10 @@ pub struct Composer {
     pub editor: Editor,
     vi: Option<Vi>,
     history: History,
-    /// While going through the history: how many entries back, and the draft that waits.
-    recall: Option<(usize, Editor)>,
+    /// How many entries back in the history the editor is.
+    back: usize,
+    /// By that count, the draft and the recalled entries that were changed.
+    set_aside: BTreeMap<usize, Editor>,
     search: Option<Picker>,
     /// The text that completions were last asked for.
     asked: Option<String>,
@@ -49,8 +53,8 @@ struct Menu {
 
 impl Composer {
     pub fn new(history: History) -> Self {
-        let (editor, vi, recall, search, asked, menu, last_key) = Default::default();
-        Self { editor, vi, history, recall, search, asked, menu, wants_first: false, last_key }
+        let (editor, vi, set_aside, search, asked, menu, last_key) = Default::default();
+        Self { editor, vi, history, back: 0, set_aside, search, asked, menu, wants_first: false, last_key }
     }
 
     pub fn set_keymap(&mut self, keymap: Keymap) {
@@ -68,9 +72,10 @@ impl Composer {
         self.search.is_some()
     }
 
-    /// Empties the prompt. Its text goes into the history, as does a draft that waited behind a recalled entry.
+    /// Empties the prompt. Its text goes into the history, as does what was set aside.
     pub fn take(&mut self) -> String {
-        self.recall.take().into_iter().for_each(|(_, draft)| self.history.add(&draft.content()));
+        std::mem::take(&mut self.set_aside).into_values().for_each(|draft| self.history.add(&draft.content()));
+        self.back = 0;
         let text = self.editor.take();
         self.history.add(&text);
         self.vi.iter_mut().for_each(Vi::start_inserting);
@@ -159,7 +164,7 @@ impl Composer {
         let before = self.editor.before_cursor();
         let text = &before[before.ceil_char_boundary(before.len().saturating_sub(MAX_COMPLETED_BYTES))..];
         let is_command = before.starts_with('/') && text.len() == before.len();
-        let mention = text.rfind('@').map(|at| text[..at].rfind(char::is_whitespace).unwrap_or(0));
+        let mention = mention_starts(text).next_back();
         let is_at_word_end = self.editor.after_cursor().chars().next().is_none_or(char::is_whitespace);
         let is_typing = self.vi.as_ref().is_none_or(|vi| !vi.is_normal) && self.search.is_none();
         text.get(if is_command { 0 } else { mention? }..).filter(|_| is_at_word_end && is_typing)
@@ -197,21 +202,21 @@ impl Composer {
         if self.editor.move_by_row(rows_down, &self.prompt(), columns) {
             return;
         }
-        match self.recall.as_ref().map_or(0, |(back, _)| *back).checked_add_signed(-rows_down) {
-            Some(0) => self.recall.take().into_iter().for_each(|(_, draft)| self.editor = draft),
-            Some(back) => self.recall_entry(back),
-            None => {}
-        }
-        self.skip_completion();
+        self.back.checked_add_signed(-rows_down).into_iter().for_each(|back| self.recall_entry(back));
     }
 
     fn recall_entry(&mut self, back: usize) {
         let entries = self.history.entries();
-        let Some(entry) = entries.len().checked_sub(back).and_then(|index| entries.get(index)) else { return };
-        let replaced = std::mem::take(&mut self.editor);
-        self.recall = Some((back, self.recall.take().map_or(replaced, |(_, draft)| draft)));
-        self.editor.set(entry);
-        self.search = None;
+        let Some(index) = entries.len().checked_sub(back) else { return };
+        let left = std::mem::take(&mut self.editor);
+        if entries.get(entries.len() - self.back) != Some(&left.content()) {
+            self.set_aside.insert(self.back, left);
+        }
+        match self.set_aside.remove(&back) {
+            Some(editor) => self.editor = editor,
+            None => self.editor.set(entries.get(index).map_or("", String::as_str)),
+        }
+        (self.back, self.search) = (back, None);
         self.skip_completion();
     }
 

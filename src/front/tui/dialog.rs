@@ -51,9 +51,10 @@ impl Dialog {
                     Line::of(&format!("Allow {tool}?"), Role::Plain.bold()).and(&format!(" It {reason}."), Role::Dim);
                 let mut lines = title.wrap(columns, LongWord::Keep, &mark);
                 // A mark on each of its own lines tells them from the rows that wrapping makes.
-                let own_line = Line::of(if tool == "bash" { "$ " } else { "· " }, Role::Dim);
-                let subject = subject.split_terminator('\n').map(|line| Line::of(line, Role::Code));
-                lines.extend(subject.flat_map(|line| line.wrap(columns, LongWord::Split, &own_line)));
+                let marks = [if tool == "bash" { "$ " } else { "· " }].into_iter().chain(std::iter::repeat("> "));
+                for (line, mark) in subject.split_terminator('\n').zip(marks) {
+                    lines.extend(Line::of(line, Role::Code).wrap(columns, LongWord::Split, &Line::of(mark, Role::Dim)));
+                }
                 lines.extend(diff.iter().flat_map(|diff| diff::whole(diff, columns)));
                 if !rules.is_empty() {
                     let saved = Line::of("always saves ", Role::Dim).and(&rules.join(" "), Role::Plain);
@@ -94,7 +95,7 @@ impl Dialog {
 
     /// Whether this key by itself would decide.
     pub fn is_shortcut(&self, key: &Key) -> bool {
-        let Key::Char(letter) = key else { return false };
+        let (Key::Char(letter) | Key::Alt(letter @ 'a')) = key else { return false };
         match self {
             Self::Approval { has_rules } => "yYnNcC".contains(*letter) || (*has_rules && "aA".contains(*letter)),
             Self::Open { options, text } => {
@@ -117,12 +118,14 @@ impl Dialog {
         let declined = || answered(Answer::No { comment: String::new() }, "");
         let is_shortcut = is_alone && self.is_shortcut(key);
         match (&mut *self, key) {
-            (Self::Approval { has_rules }, Key::Char(letter)) if is_shortcut => match letter.to_ascii_lowercase() {
-                'y' => return answered(Answer::Once, ""),
-                'a' => return answered(Answer::Always, ""),
-                'n' => return declined(),
-                _ => *self = Self::Comment { text: Editor::default(), has_rules: *has_rules },
-            },
+            (Self::Approval { has_rules }, Key::Char(letter) | Key::Alt(letter)) if is_shortcut => {
+                match letter.to_ascii_lowercase() {
+                    'y' => return answered(Answer::Once, ""),
+                    'a' => return answered(Answer::Always, ""),
+                    'n' => return declined(),
+                    _ => *self = Self::Comment { text: Editor::default(), has_rules: *has_rules },
+                }
+            }
             (Self::Approval { .. }, _) => {}
             (Self::Comment { has_rules, .. }, Key::Esc) => *self = Self::Approval { has_rules: *has_rules },
             (Self::Comment { text, .. }, Key::Enter) => {
@@ -153,15 +156,15 @@ impl Dialog {
     }
 
     pub fn view(&self, Size { columns, rows }: Size) -> Live {
-        let prompt = Line::of("> ", Role::Warning.bold());
+        let prompt = Line::of(if matches!(self, Self::Comment { .. }) { "no: " } else { "> " }, Role::Warning.bold());
         let field = |text: &Editor, placeholder: &str| {
             let mut live = text.view(&prompt, columns, MAX_ANSWER_ROWS);
             live.rows[0].push(if text.is_empty() { placeholder } else { "" }, Role::Dim);
             live
         };
         match self {
-            Self::Approval { has_rules } => Live::with_cursor_at_end(choices(*has_rules, columns)),
-            Self::Comment { text, .. } => field(text, "no, and what to do instead"),
+            Self::Approval { has_rules } => Live::with_cursor_at_end(choices(*has_rules, "a", columns)),
+            Self::Comment { text, .. } => field(text, "what to do instead"),
             Self::Open { options, text } if options.is_empty() => field(text, "your answer"),
             Self::Open { text, .. } => field(text, "press a number, or type an answer"),
             Self::Pick(picker) => picker.view(columns, rows.saturating_sub(2)),
@@ -184,10 +187,10 @@ fn numbered<'a>(options: &'a [String], typed: &str) -> Option<&'a str> {
 }
 
 /// On as many rows as it takes.
-fn choices(has_rules: bool, columns: usize) -> Vec<Line> {
-    let all = [("y", " once"), ("a", " always"), ("n", " no"), ("c", " comment")];
+pub fn choices(has_rules: bool, always_key: &str, columns: usize) -> Vec<Line> {
+    let all = [("y", " once"), (always_key, " always"), ("n", " no"), ("c", " comment")];
     let mut rows: Vec<Line> = Vec::new();
-    for (key, meaning) in all.into_iter().filter(|(key, _)| has_rules || *key != "a") {
+    for (key, meaning) in all.into_iter().filter(|(key, _)| has_rules || *key != always_key) {
         let choice = Line::of(key, Role::Warning.bold()).and(meaning, Role::Plain).and("  ", Role::Plain);
         let row = rows.pop_if(|last| last.width() + choice.width() < columns).unwrap_or_default();
         rows.push(row.then(&choice));

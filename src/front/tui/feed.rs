@@ -6,7 +6,7 @@ use super::{
     call::{Call, Ending},
     diff,
     line::{Line, prose},
-    markdown::Markdown,
+    markdown::{self, Markdown},
     measure::{self, LongWord},
     theme::Role,
 };
@@ -16,8 +16,6 @@ use crate::protocol::{Event, Report, StopReason, clip, counted};
 const MAX_ECHO_LINES: usize = 10;
 const MAX_ECHO_BYTES: usize = 2000;
 
-/// A table stays unsettled until it ends.
-const MAX_LIVE_TEXT_ROWS: usize = 6;
 const MAX_LIVE_CALL_ROWS: usize = 8;
 
 /// What came last, which decides whether a blank line is due.
@@ -38,8 +36,8 @@ pub struct Feed {
     last: Last,
     markdown: Markdown,
     calls: Vec<Call>,
-    /// The diff that an approval has just shown.
-    pub known_diff: Option<String>,
+    /// The call that ends next has been shown in full.
+    pub was_approval_shown: bool,
 }
 
 impl Feed {
@@ -51,10 +49,17 @@ impl Feed {
             Event::ToolOutput { id, text } => {
                 self.calls.iter_mut().filter(|call| call.id == id).for_each(|call| call.add_output(&text));
             }
-            Event::ToolResult { id, is_error, is_refused, output, diff } => {
+            Event::ToolResult { id, is_error, is_refused, summary, output, diff } => {
                 let Some(index) = self.calls.iter().position(|call| call.id == id) else { return };
-                let (call, is_diff_known) = (self.calls.remove(index), self.known_diff.take() == diff);
-                let ending = Ending { is_error, is_refused, output: &output, diff: diff.as_deref(), is_diff_known };
+                let (call, was_shown) = (self.calls.remove(index), mem::take(&mut self.was_approval_shown));
+                let ending = Ending {
+                    is_error,
+                    is_refused,
+                    summary: &summary,
+                    output: &output,
+                    diff: diff.as_deref(),
+                    was_shown,
+                };
                 self.add(if call.is_users_own() { Last::Note } else { Last::Call }, call.ended(&ending, self.columns));
             }
             Event::Retry { delay_ms, reason, .. } => {
@@ -139,6 +144,7 @@ impl Feed {
     /// Returns the rows that may still change.
     fn advance_text(&mut self) -> Vec<Line> {
         let (settled, unsettled) = self.markdown.advance(self.columns);
+        let unsettled = unsettled.to_vec();
         self.add_text(settled);
         unsettled
     }
@@ -159,7 +165,7 @@ impl Feed {
     pub fn frame(&mut self) -> (Vec<Line>, Vec<Line>) {
         let text = self.advance_text();
         let text = text.into_iter().rev().flat_map(|line| line.chop(self.columns).into_iter().rev());
-        let mut live: Vec<_> = text.take(MAX_LIVE_TEXT_ROWS).collect();
+        let mut live: Vec<_> = text.take(markdown::MAX_LIVE_ROWS).collect();
         live.reverse();
         let calls: Vec<_> =
             self.calls.iter().flat_map(|call| call.live(self.columns)).take(MAX_LIVE_CALL_ROWS).collect();

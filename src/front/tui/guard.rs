@@ -11,15 +11,22 @@ use tokio::time::Instant;
 const REACTION: Duration = Duration::from_millis(250);
 /// Longer than the gaps in typing with one thumb.
 const TYPING_PAUSE: Duration = Duration::from_millis(1200);
-/// In case a receipt is lost.
-const MAX_RECEIPT_WAIT: Duration = Duration::from_secs(10);
+/// After this a receipt may be lost, and a key makes termigo ask for another.
+const RECEIPT_PATIENCE: Duration = Duration::from_secs(3);
 
-/// With a draft under way, a `y` or an `a` may start its next word. It answers if no other key follows in this time.
-pub const LONE_KEY_WAIT: Duration = Duration::from_millis(700);
+/// A shortcut may also be the first letter of a word, so it counts only if no other key follows in this time.
+const LONE_KEY_WAIT: Duration = Duration::from_millis(400);
+
+/// Longer where a mistake is likelier, with a draft under way, or costlier.
+pub fn lone_key_wait(is_risky: bool) -> Duration {
+    if is_risky { TYPING_PAUSE } else { LONE_KEY_WAIT }
+}
 
 #[derive(Default)]
 pub struct Guard {
     last_typed: Option<Instant>,
+    /// The last key sent the draft. A question that this asked for need not wait, but one from a turn must.
+    has_sent: bool,
     /// When an unbidden question was sent, or its receipt came.
     shown: Option<Instant>,
     awaited_receipts: u32,
@@ -30,12 +37,15 @@ pub struct Guard {
 
 impl Guard {
     pub fn note_typing(&mut self) {
-        self.last_typed = Some(Instant::now());
+        (self.last_typed, self.has_sent) = (Some(Instant::now()), false);
+        if self.awaited_receipts > 0 && self.shown.is_some_and(|shown| shown.elapsed() > RECEIPT_PATIENCE) {
+            self.ask_afresh();
+        }
     }
 
-    /// The user has sent the draft, and is not in the middle of anything.
-    pub fn note_end_of_typing(&mut self) {
-        self.last_typed = None;
+    /// Whoever starts a turn waits for it. Whoever steers one may well go on typing.
+    pub fn note_sending(&mut self, starts_turn: bool) {
+        (self.last_typed, self.has_sent) = (self.last_typed.filter(|_| !starts_turn), true);
     }
 
     pub fn is_typing(&self) -> bool {
@@ -47,8 +57,8 @@ impl Guard {
         self.is_receipt_wanted |= is_unbidden;
     }
 
-    /// At the start, and after another program has had the terminal and any receipts.
-    pub fn start(&mut self) {
+    /// Also at the start, and after another program has had the terminal and any receipts.
+    pub fn ask_afresh(&mut self) {
         (self.awaited_receipts, self.is_receipt_wanted) = (0, true);
     }
 
@@ -63,10 +73,13 @@ impl Guard {
         self.shown = self.shown.map(|_| Instant::now());
     }
 
-    /// `None` if nothing stands in the way.
+    /// `None` for as long as the question is on its way.
     pub fn opens_at(&self) -> Option<Instant> {
-        let is_on_its_way = self.is_receipt_wanted || (self.has_had_receipt && self.awaited_receipts > 0);
-        let seen = self.shown.map(|shown| shown + if is_on_its_way { MAX_RECEIPT_WAIT } else { REACTION });
-        seen.max(self.last_typed.map(|typed| typed + TYPING_PAUSE))
+        let paused = self.last_typed.map(|typed| typed + TYPING_PAUSE);
+        match self.shown {
+            None => Some(paused.filter(|_| !self.has_sent).unwrap_or_else(Instant::now)),
+            Some(_) if self.is_receipt_wanted || (self.has_had_receipt && self.awaited_receipts > 0) => None,
+            Some(shown) => paused.max(Some(shown + REACTION)),
+        }
     }
 }

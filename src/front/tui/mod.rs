@@ -25,19 +25,20 @@ mod tty;
 use std::{
     io, mem,
     path::PathBuf,
+    pin::pin,
     process::{Command, ExitStatus},
     rc::Rc,
     time::Duration,
 };
 
-use futures_util::future::LocalBoxFuture;
+use futures_util::future::{LocalBoxFuture, OptionFuture};
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
 use tokio::{
     signal::unix::{SignalKind, signal},
-    time::{Instant, sleep_until, timeout},
+    time::{Instant, Sleep, sleep_until, timeout},
 };
 
 use app::{App, Effect};
@@ -119,7 +120,7 @@ impl Tui<'_> {
         let mut keyboard = Keyboard::new()?;
         let mut resized = signal(SignalKind::window_change())?;
         let mut continued = signal(SignalKind::from_raw(Signal::SIGCONT as i32))?;
-        let mut timer = std::pin::pin!(sleep_until(Instant::now()));
+        let mut timer = pin!(None::<Sleep>);
         loop {
             while let Some(event) = self.session.next_ready() {
                 self.show(event);
@@ -132,8 +133,9 @@ impl Tui<'_> {
                 self.draw();
             }
             let wake = [self.due.filter(|_| self.output.is_empty()), self.app.deadline()].into_iter().flatten().min();
-            if let Some(wake) = wake.filter(|wake| *wake != timer.deadline()) {
-                timer.as_mut().reset(wake);
+            // A timer that is merely not awaited would still wake the process.
+            if wake != timer.as_ref().as_pin_ref().map(|set| set.deadline()) {
+                timer.set(wake.map(sleep_until));
             }
             tokio::select! {
                 biased;
@@ -150,7 +152,7 @@ impl Tui<'_> {
                     Some(keys) => self.app.press(keys),
                     None => return Ok(hung_up),
                 },
-                () = &mut timer, if wake.is_some() => self.app.tick(),
+                Some(()) = OptionFuture::from(timer.as_mut().as_pin_mut()) => self.app.tick(),
                 event = self.session.next() => {
                     let Some(event) = event else { return Ok(EXIT_DONE) };
                     self.show(event);
@@ -220,7 +222,7 @@ impl Tui<'_> {
     async fn edit_draft(&mut self) -> io::Result<Option<Signal>> {
         self.release_terminal(&[]).await;
         let draft = self.app.composer.editor.content();
-        let mut editing = std::pin::pin!(external::edit(&draft, self.device));
+        let mut editing = pin!(external::edit(&draft, self.device));
         let edited = loop {
             tokio::select! {
                 biased;
@@ -249,7 +251,7 @@ impl Tui<'_> {
         self.output.push(Stream::Out, tty::BRACKET_PASTES);
         self.screen.start_afresh(tty::size());
         self.measure();
-        self.app.questions.guard.start();
+        self.app.questions.guard.ask_afresh();
         self.due = Some(Instant::now());
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! A list to choose from, and the same under a line that filters it.
 
 use super::{editor::Editor, keyboard::Key, line::Line, measure, screen::Live, theme::Role};
-use crate::{host::best_matches, protocol::Choice};
+use crate::protocol::{Choice, best_matches, clip};
 
 const MAX_LIST_ROWS: usize = 12;
 
@@ -103,7 +103,7 @@ impl Picker {
 
     fn narrow(&mut self) {
         let typed = self.filter.content();
-        let typed = crate::protocol::clip(typed.trim(), 200);
+        let typed = clip(typed.trim(), 200);
         let mut found: Vec<_> =
             best_matches(typed, self.all.iter(), |choice| &choice.label, self.all.len()).into_iter().cloned().collect();
         let is_new = !typed.is_empty()

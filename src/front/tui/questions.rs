@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{
     dialog::{Answered, Dialog},
     feed::Feed,
-    guard::{Guard, LONE_KEY_WAIT},
+    guard::{Guard, lone_key_wait},
     keyboard::Key,
 };
 use crate::protocol::{Answer, Op, Question};
@@ -15,12 +15,16 @@ use crate::protocol::{Answer, Op, Question};
 #[derive(Default)]
 pub struct Questions {
     pub guard: Guard,
+    /// A command has had an answer, and has not ended yet.
+    pub may_have_more: bool,
     current: Option<(u64, Dialog)>,
     later: VecDeque<(u64, Question)>,
     /// The current one takes keys.
     is_open: bool,
     /// A shortcut that counts at that time, unless more typing follows it.
     held: Option<(Key, Instant)>,
+    /// The draft was begun in sight of the open approval, and so may be an answer in words.
+    is_spelling: bool,
 }
 
 /// How a key came.
@@ -39,6 +43,10 @@ pub enum Routed {
 impl Questions {
     pub fn is_waiting(&self) -> bool {
         self.current.is_some()
+    }
+
+    pub fn has_another(&self) -> bool {
+        !self.later.is_empty()
     }
 
     /// The question, once it takes keys.
@@ -61,13 +69,12 @@ impl Questions {
 
     fn advance(&mut self, feed: &mut Feed) {
         let Some((id, question)) = self.current.is_none().then(|| self.later.pop_front()).flatten() else { return };
-        if let Question::Approval { diff, .. } = &question {
-            feed.known_diff.clone_from(diff);
-        }
+        feed.was_approval_shown |= matches!(question, Question::Approval { .. });
         let (dialog, lines) = Dialog::open(question, feed.columns);
         feed.add_block(lines);
         self.guard.note_question(dialog.is_unbidden());
-        (self.current, self.is_open, self.held) = (Some((id, dialog)), false, None);
+        (self.current, self.is_open, self.is_spelling) = (Some((id, dialog)), false, false);
+        self.held = None;
         self.tick(feed);
     }
 
@@ -77,39 +84,53 @@ impl Questions {
     }
 
     pub fn tick(&mut self, feed: &mut Feed) -> Option<Op> {
-        let now = Instant::now();
-        self.is_open |= self.guard.opens_at().is_none_or(|time| time <= now);
-        let (key, _) = self.held.take_if(|(_, due)| *due <= now)?;
+        self.is_open |= self.guard.opens_at().is_some_and(|time| time <= Instant::now());
+        let (key, _) = self.held.take_if(|(_, due)| *due <= Instant::now())?;
         self.press(&key, true, feed)
     }
 
     pub fn route(&mut self, key: Key, arrival: Arrival, feed: &mut Feed) -> Routed {
         let held = self.held.take().map(|(held, _)| held);
         let Some(dialog) = self.open() else { return Routed::ForPrompt(vec![key]) };
-        let is_shortcut = arrival.is_alone && dialog.is_shortcut(&key) && held.is_none();
-        match held {
-            Some(held) if key == Key::Enter => Routed::Taken(self.press(&held, true, feed)),
-            None if is_shortcut && !arrival.is_draft_empty => {
-                self.held = Some((key, Instant::now() + LONE_KEY_WAIT));
-                Routed::Taken(None)
-            }
-            None if is_shortcut || !matches!(dialog, Dialog::Approval { .. }) => {
-                Routed::Taken(self.press(&key, arrival.is_alone, feed))
-            }
-            None if key == Key::Enter && arrival.is_draft_empty => Routed::Taken(None),
-            held => {
-                self.is_open = false;
-                Routed::ForPrompt(held.into_iter().chain([key]).collect())
-            }
+        let is_approval = matches!(dialog, Dialog::Approval { .. });
+        let is_risky = is_approval && (!arrival.is_draft_empty || matches!(key, Key::Char('a' | 'A')));
+        // A rule outlasts the moment, so no letter that may belong to the draft saves one.
+        let is_barred = !arrival.is_draft_empty && matches!(key, Key::Char('a' | 'A'));
+        if held.is_none() && arrival.is_alone && dialog.is_shortcut(&key) && !is_barred {
+            self.held = Some((key, Instant::now() + lone_key_wait(is_risky)));
+            return Routed::Taken(None);
         }
+        let keys = held.into_iter().chain([key]);
+        if !is_approval {
+            return Routed::Taken(keys.fold(None, |op, key| op.or(self.press(&key, false, feed))));
+        }
+        let keys: Vec<_> = keys.collect();
+        if arrival.is_draft_empty && keys == [Key::Enter] {
+            return Routed::Taken(None);
+        }
+        self.is_spelling |= arrival.is_draft_empty && matches!(keys[0], Key::Char(_));
+        self.is_open = false;
+        Routed::ForPrompt(keys)
+    }
+
+    /// Takes a draft that was sent, if it answers the approval.
+    pub fn take_spelled(&mut self, text: &str, feed: &mut Feed) -> Option<Op> {
+        let Some((_, Dialog::Approval { has_rules })) = &self.current else { return None };
+        let answer = std::mem::take(&mut self.is_spelling).then(|| Answer::spelled(text, *has_rules))??;
+        self.conclude(Answered { answer, echo: text.into() }, feed)
     }
 
     fn press(&mut self, key: &Key, is_alone: bool, feed: &mut Feed) -> Option<Op> {
-        let Answered { answer, echo } = self.current.as_mut()?.1.press(key, is_alone)?;
-        let (id, _) = self.current.take()?;
+        let answered = self.current.as_mut()?.1.press(key, is_alone)?;
+        self.conclude(answered, feed)
+    }
+
+    fn conclude(&mut self, Answered { answer, echo }: Answered, feed: &mut Feed) -> Option<Op> {
+        let (id, dialog) = self.current.take()?;
+        self.may_have_more = !dialog.is_unbidden();
         feed.echo(&echo);
         if answer == Answer::Always {
-            feed.remark("  Saved for this folder.");
+            feed.remark("Saved for this folder. To undo: termigo config grants clear");
         }
         self.advance(feed);
         Some(Op::Answer { id, answer })

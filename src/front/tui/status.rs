@@ -8,7 +8,7 @@ use crate::protocol::{Approval, Mode, Status, Waiting, clip, dollars, short_coun
 const MAX_WAITING_ROWS: usize = 3;
 const NEARLY_FULL_PERCENT: u64 = 80;
 
-/// Model, mode, context used, cost. The model's name gives way to the rest.
+/// Model, mode, context used, cost. The model's name gives way first, then whole parts do.
 pub fn row(status: &Status, columns: usize) -> Line {
     let percent = status.window.map(|window| status.context_tokens.saturating_mul(100) / window.max(1));
     let alert = |is_unusual| if is_unusual { Role::Warning } else { Role::Dim };
@@ -17,16 +17,19 @@ pub fn row(status: &Status, columns: usize) -> Line {
         (status.approval >= Approval::All).then(|| (status.approval.to_string(), Role::Warning)),
         Some(match percent {
             Some(percent) => (format!("{percent}%"), alert(percent >= NEARLY_FULL_PERCENT)),
-            None => (short_count(status.context_tokens), Role::Dim),
+            None => (format!("{} tok", short_count(status.context_tokens)), Role::Dim),
         }),
         status.cost_usd.map(|cost| (dollars(cost), Role::Dim)),
     ];
     let separator = if columns < 40 { " " } else { " · " };
-    let rest = parts
-        .into_iter()
-        .flatten()
-        .fold(Line::default(), |line, (text, role)| line.and(separator, Role::Dim).and(&text, role));
-    let room = columns.saturating_sub(rest.width() + 1).max(columns / 4);
+    let fitting = |line: Line, (text, role): (String, Role)| match line.width() + 1 + text.len()
+        < columns - (columns / 4).min(6)
+    {
+        true => line.and(separator, Role::Dim).and(&text, role),
+        false => line,
+    };
+    let rest = parts.into_iter().flatten().fold(Line::default(), fitting);
+    let room = columns.saturating_sub(rest.width() + 1);
     let short = status.model.rsplit('/').next().unwrap_or_default();
     Line::of(if status.model.len() <= room { &status.model } else { short }, Role::Dim).cut(room).then(&rest)
 }
@@ -42,14 +45,14 @@ pub fn milestones(elapsed: Duration) -> (Duration, Duration) {
     (Duration::from_secs(last), Duration::from_secs(next))
 }
 
-pub fn activity(is_thinking: bool, elapsed: Duration) -> Line {
+pub fn activity(is_thinking: bool, elapsed: Duration, columns: usize) -> Line {
     let time = match milestones(elapsed).0.as_secs() {
         0 => String::new(),
         seconds @ ..60 => format!(" {seconds}s+"),
         seconds => format!(" {}m+", seconds / 60),
     };
     Line::of(if is_thinking { "● thinking" } else { "● working" }, Role::Accent)
-        .and(&format!("{time} · Esc stops"), Role::Dim)
+        .and(&format!("{time}{}", if columns < 28 { "" } else { " · Esc stops" }), Role::Dim)
 }
 
 pub fn waiting(waiting: &Waiting, columns: usize) -> Vec<Line> {

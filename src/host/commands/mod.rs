@@ -17,13 +17,15 @@ use crate::{
     agent::prompt,
     protocol::{Choice, Event, Mode, Report, Request},
 };
-use Run::{Alone, Ask, Later, Now};
+use Run::{Alone, Front, Later, Now};
 use settings::Setting;
 
 type Slow = for<'a> fn(&'a Host, &'a str) -> LocalBoxFuture<'a, Result<Report>>;
 
 enum Run {
     Now(fn(&Host, &str) -> Result<Report>),
+    /// For an argument that is an entry itself, where a leading space means that it is no command.
+    Untrimmed(fn(&Host, &str) -> Result<Report>),
     Later(Slow),
     /// Cannot run beside a turn.
     Alone(Slow),
@@ -33,7 +35,7 @@ enum Run {
     /// Stands for a prompt, to which its argument is added.
     Task(&'static str),
     /// Is for the front end to carry out.
-    Ask(Request),
+    Front(Request),
 }
 
 struct Command {
@@ -68,7 +70,7 @@ static COMMANDS: &[Command] = &[
     command("build", "[TASK]", "edit files, run commands", Run::Mode(Mode::Build)),
     command("plan", "[TASK]", "only read, and plan", Run::Mode(Mode::Plan)),
     command("explore", "[TASK]", "only read, and answer", Run::Mode(Mode::Explore)),
-    command("queue", "[TASK]", "prompts for afterwards", Now(queue::run)).completed_by(queue::actions),
+    command("queue", "[TASK]", "prompts for afterwards", Run::Untrimmed(queue::run)).completed_by(queue::actions),
     command("new", "", "start a new session", Alone(|host, _| Box::pin(async { sessions::new(host) }))),
     command("resume", "[ID]", "open an earlier session", Alone(|host, id| Box::pin(sessions::resume(host, id))))
         .completed_by(sessions::listed),
@@ -82,9 +84,9 @@ static COMMANDS: &[Command] = &[
     command("init", "[HINT]", "write AGENTS.md", Run::Task(prompt::INIT)),
     command("theme", "[NAME]", "change the colours", Run::Setting(&settings::THEME)),
     command("keymap", "[NAME]", "emacs or vi editing", Run::Setting(&settings::KEYMAP)),
-    command("keys", "", "list the keys", Ask(Request::ListKeys)),
-    command("clear", "", "clear the screen", Ask(Request::Clear)),
-    command("exit", "", "leave", Ask(Request::Exit)),
+    command("keys", "", "list the keys", Front(Request::ListKeys)),
+    command("clear", "", "clear the screen", Front(Request::Clear)),
+    command("exit", "", "leave", Front(Request::Exit)),
 ];
 
 pub enum Outcome {
@@ -104,31 +106,32 @@ fn find(name: &str) -> Option<&'static Command> {
 
 /// `/etc/hosts is wrong` is a prompt, not a command.
 pub fn parse(text: &str) -> Option<Invocation<'_>> {
-    let line = text.trim().strip_prefix('/')?;
+    let line = text.trim_end().strip_prefix('/')?;
     let (name, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     let is_word = || {
         !name.is_empty()
             && name.chars().all(|letter| letter.is_ascii_alphabetic())
             && !Path::new("/").join(name).exists()
     };
-    (find(name).is_some() || is_word()).then_some(Invocation { name, argument: argument.trim() })
+    (find(name).is_some() || is_word()).then_some(Invocation { name, argument })
 }
 
 impl Invocation<'_> {
     pub fn needs_own_turn(&self) -> bool {
         match find(self.name).map(|command| &command.run) {
             Some(Alone(_) | Run::Task(_)) => true,
-            Some(Run::Mode(_)) => !self.argument.is_empty(),
+            Some(Run::Mode(_)) => !self.argument.trim().is_empty(),
             _ => false,
         }
     }
 
     pub(super) async fn run(self, host: &Host) -> Result<Outcome> {
-        let Self { name, argument } = self;
+        let (name, argument) = (self.name, self.argument.trim());
         let command = find(name).ok_or_else(|| unknown(name))?;
         ensure!(argument.is_empty() || !command.argument.is_empty(), "/{} takes no text; send it alone", command.name);
         let report = match &command.run {
             Now(run) => run(host, argument)?,
+            Run::Untrimmed(run) => run(host, self.argument)?,
             Later(run) | Alone(run) => run(host, argument).await?,
             Run::Setting(setting) => setting.run(host, command.name, argument).await?,
             Run::Mode(mode) => {
@@ -139,7 +142,7 @@ impl Invocation<'_> {
                 Report::Text(format!("mode: {mode}"))
             }
             Run::Task(task) => return Ok(Outcome::Task(format!("{task} {argument}").trim_end().into())),
-            Ask(request) => {
+            Front(request) => {
                 host.user.show(Event::Request { request: request.clone() });
                 Report::Nothing
             }
@@ -160,7 +163,10 @@ pub fn names() -> Vec<Choice> {
     COMMANDS.iter().map(|command| Choice::new(format!("/{}", command.name), command.about)).collect()
 }
 
-pub(super) fn values(host: &Host, name: &str) -> Vec<Choice> {
+pub(super) async fn values(host: &Host, name: &str) -> Vec<Choice> {
+    if name.eq_ignore_ascii_case("model") {
+        settings::prepare_completion(host).await;
+    }
     match find(name) {
         Some(Command { run: Run::Setting(setting), .. }) => setting.choices(host),
         command => command.map_or(Vec::new(), |command| (command.values)(host)),

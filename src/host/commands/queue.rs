@@ -28,7 +28,7 @@ pub(super) fn run(host: &Host, argument: &str) -> Result<Report> {
 }
 
 /// Text is an action only if it has exactly that shape: `clear the cache` is a task.
-fn change(host: &Host, Waiting { queued, is_held, .. }: &mut Waiting, argument: &str) -> Result<Report> {
+fn change(host: &Host, Waiting { steering, queued, is_held }: &mut Waiting, argument: &str) -> Result<Report> {
     let (first, rest) = argument.split_once(char::is_whitespace).unwrap_or((argument, ""));
     let numbers = rest.split_whitespace().map(str::parse).collect::<Result<Vec<usize>, _>>().ok();
     let count = queued.len();
@@ -43,7 +43,7 @@ fn change(host: &Host, Waiting { queued, is_held, .. }: &mut Waiting, argument: 
         ("" | "list", Some([])) => {
             return Ok(Report::Rows((1..).map(|number: usize| number.to_string()).zip(queued.clone()).collect()));
         }
-        ("clear", Some([])) => queued.clear(),
+        ("clear", Some([])) => [steering, queued].into_iter().for_each(Vec::clear),
         ("run", Some([])) => *is_held = false,
         ("rm" | "remove", Some([number])) => drop(queued.remove(index(number)?)),
         // It leaves the queue meanwhile, so that it cannot run half-edited.
@@ -62,7 +62,7 @@ fn change(host: &Host, Waiting { queued, is_held, .. }: &mut Waiting, argument: 
             ensure!(count < MAX_QUEUED, "the queue is full at {MAX_QUEUED} prompts; let some run first");
             let place = first.strip_prefix('#').and_then(|number| number.parse::<usize>().ok());
             match place.filter(|_| !rest.trim().is_empty()) {
-                Some(place) => queued.insert(place.saturating_sub(1).min(count), rest.trim().into()),
+                Some(place) => queued.insert(place.saturating_sub(1).min(count), rest.into()),
                 None => queued.push(argument.into()),
             }
         }

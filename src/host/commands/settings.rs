@@ -1,8 +1,9 @@
 //! The commands that change one setting.
 
-use std::{rc::Rc, str::FromStr};
+use std::{collections::HashSet, rc::Rc, str::FromStr, time::Duration};
 
 use anyhow::{Result, anyhow, ensure};
+use tokio::time::timeout;
 
 use crate::{
     config::edit::Editor,
@@ -11,6 +12,9 @@ use crate::{
     provider::Model,
     store::Entry,
 };
+
+/// Other completions wait behind this one.
+const COMPLETION_WAIT: Duration = Duration::from_secs(2);
 
 /// One word out of a fixed list.
 pub struct Setting {
@@ -86,32 +90,46 @@ impl Setting {
 
 pub(super) async fn model(host: &Host, name: &str) -> Result<Report> {
     let models = host.models();
-    let mut listed = Vec::new();
     let name = match name {
         "" if host.user.is_present => {
-            let current = host.agent().model.borrow().clone();
-            listed = models
-                .list(current.provider.clone())
+            list_models(host).await.unwrap_or_else(|error| host.user.notice(format!("{error:#}")));
+            host.user
+                .ask_for_text(Question::Pick { title: "Model".into(), choices: known_models(host), takes_other: true })
                 .await
-                .inspect_err(|error| host.user.notice(format!("{error:#}")))
-                .unwrap_or_default();
-            listed.sort_by_key(|model| model.facts.max_output.is_none());
-            let mut choices = vec![providers::as_choice(&current)];
-            for choice in listed.iter().chain(&models.known()).map(providers::as_choice) {
-                choices.extend(choices.iter().all(|known| known.value != choice.value).then_some(choice));
-            }
-            host.user.ask_for_text(Question::Pick { title: "Model".into(), choices, takes_other: true }).await
         }
         name => Some(name.to_owned()).filter(|name| !name.is_empty()),
     };
     if let Some(name) = name {
-        let model = match listed.into_iter().find(|model| model.name() == name) {
-            Some(model) => model,
+        let listed = host.listed.borrow().clone();
+        let model = match listed.iter().find(|model| model.name() == name || model.id == name) {
+            Some(model) => model.clone(),
             None => models.named(&name).await?,
         };
+        let is_served = |other: &Model| other.provider.name != model.provider.name || other.id == model.id;
+        if !listed.is_empty() && !listed.iter().any(is_served) {
+            host.user.notice(format!("{} does not list {}; /model shows what it has", model.provider.name, model.id));
+        }
         adopt(host, model)?;
     }
     Ok(Report::Text(format!("model: {}", host.agent().model.borrow().name())))
+}
+
+/// Those that the catalog knows to call tools come first.
+async fn list_models(host: &Host) -> Result<()> {
+    let provider = host.agent().model.borrow().provider.clone();
+    let mut listed = host.models().list(provider).await?;
+    listed.sort_by_key(|model| model.facts.max_output.is_none());
+    host.listed.replace(listed);
+    Ok(())
+}
+
+/// Only a server of the user's own is asked while they type. A vendor's list can be a megabyte, and is in the catalog.
+pub(super) async fn prepare_completion(host: &Host) {
+    let provider = host.agent().model.borrow().provider.clone();
+    let is_listed = host.listed.borrow().iter().any(|model| model.provider.name == provider.name);
+    if !is_listed && host.models().known_of(&provider).is_empty() {
+        let _ = timeout(COMPLETION_WAIT, list_models(host)).await;
+    }
 }
 
 pub(super) async fn provider(host: &Host, name: &str) -> Result<Report> {
@@ -134,7 +152,16 @@ fn adopt(host: &Host, model: Model) -> Result<()> {
 }
 
 pub(super) fn known_models(host: &Host) -> Vec<Choice> {
-    host.models().known().iter().map(providers::as_choice).collect()
+    let current = host.agent().model.borrow().clone();
+    let mut seen = HashSet::new();
+    let (listed, known) = (host.listed.borrow(), host.models().known());
+    [&current]
+        .into_iter()
+        .chain(listed.iter())
+        .chain(&known)
+        .filter(|model| seen.insert(model.name()))
+        .map(providers::as_choice)
+        .collect()
 }
 
 pub(super) fn provider_names(host: &Host) -> Vec<Choice> {

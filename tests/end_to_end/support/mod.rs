@@ -5,14 +5,14 @@ mod terminal;
 
 use std::time::{Duration, Instant};
 
-pub use replies::{bash, call, calls, held, say, say_slowly, sse};
+pub use replies::{bash, call, calls, held, say, say_and_run, say_slowly, sse};
 pub use sandbox::{KEY, Run, Sandbox, is_emulated};
 pub use serde_json::{Value, json};
 pub use server::{Ending, Response, Server, Step, respond};
 pub use terminal::{CTRL_C, DOWN, ESC, LEFT, Terminal, UP};
 
 /// Generous, for emulation on a busy machine. A passing test never waits it out.
-pub const PATIENCE: Duration = Duration::from_secs(8);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {

@@ -45,6 +45,10 @@ pub fn bash(command: &str) -> Step {
     call("bash", json!({"command": command}))
 }
 
+pub fn say_and_run(text: &str, command: &str) -> Step {
+    reply(text, vec![("call".into(), "bash".into(), json!({"command": command}))])
+}
+
 pub fn calls<'a>(calls: impl IntoIterator<Item = (&'a str, Value)>) -> Step {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     let numbered = |(name, arguments): (&str, _)| {

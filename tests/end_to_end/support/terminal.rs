@@ -208,6 +208,11 @@ impl<'a> Terminal<'a> {
         self.emulator.lock().unwrap().clipboard.clone()
     }
 
+    /// Until the result is dropped, output piles up in the kernel.
+    pub fn stop_reading(&self) -> impl Drop + '_ {
+        self.emulator.lock().unwrap()
+    }
+
     pub fn stall(&self) {
         let mut emulator = self.emulator.lock().unwrap();
         emulator.stalled_at = Some(emulator.written.len());

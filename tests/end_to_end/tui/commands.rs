@@ -134,6 +134,10 @@ fn model_offers_what_the_server_lists() {
     terminal.finished("chat/large · build · 1%");
     sent(&sandbox, &terminal, "go");
     assert_eq!(sandbox.server.last().body["model"], "large");
+    terminal.send("/model sm");
+    terminal.expect("› chat/small");
+    terminal.send("\x15");
+    assert_has(reply(&terminal, "/model chat/smal"), "does not list smal");
 }
 
 #[test]
@@ -145,4 +149,15 @@ fn init_asks_for_instructions_and_clear_keeps_the_scrollback() {
     terminal.enter("/clear");
     assert_has(terminal.finished("The session goes on"), "reply 0.");
     assert!(terminal.top_row().starts_with("The session goes on"));
+}
+
+#[test]
+fn a_failed_turn_says_that_the_prompt_is_kept_and_an_empty_answer_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.server.script([respond(400, "{}").step(), say("")]);
+    let terminal = Terminal::open(&sandbox, &["first"]);
+    terminal.finished("Your prompt is kept");
+    terminal.enter("go on");
+    terminal.finished("answer is empty");
+    assert_has(prompts(&sandbox).concat(), "first");
 }

@@ -127,6 +127,9 @@ fn a_dotenv_supplies_a_missing_key_once_it_is_trusted_and_nothing_else() {
 
     sandbox.write(".env", dotenv.replace("new", "strangers"));
     sandbox.run(&["-m", "groq", "-p", "go"]).exits(1);
+    sandbox.write(".env", "GROQ_API_KEY=${TEST_API_KEY}\n");
+    assert_has(sandbox.run(&["--trust", "-m", "groq", "-p", "go"]).exits(1).stderr, "needs a key");
+    sandbox.write(".env", &dotenv);
     sandbox.set("GROQ_API_KEY", KEY);
     sandbox.turn(&["--trust"], []).exits(0);
     assert_eq!(sandbox.server.last().headers["authorization"], format!("Bearer {KEY}"));

@@ -36,6 +36,20 @@ fn a_hang_up_saves_stops_the_command_and_exits() {
 }
 
 #[test]
+fn a_terminal_that_stops_reading_holds_up_neither_the_turn_nor_ctrl_c() {
+    let sandbox = Sandbox::new();
+    let (flood, release) = held(say_and_run(&"a long answer\n\n".repeat(30_000), "echo $$ >pid; exec sleep 600"));
+    sandbox.server.script([flood]);
+    let terminal = Terminal::open(&sandbox, &["--yolo", "go"]);
+    terminal.expect("type to steer");
+    let _unread = terminal.stop_reading();
+    release();
+    let pid = sandbox.await_line("pid");
+    terminal.send(CTRL_C);
+    wait_until("the command ends", || !is_alive(&pid));
+}
+
+#[test]
 fn it_exits_when_the_terminal_is_gone_even_if_no_signal_says_so() {
     let sandbox = Sandbox::new();
     let mut command = sandbox.isolated("sh");

@@ -7,7 +7,10 @@ const CHOICES: &str = "n no  c comment";
 /// Waits until the question about this command takes keys.
 #[track_caller]
 fn asked(terminal: &Terminal, command: &str) -> String {
-    terminal.until(command, |text| text.contains(&format!("$ {command}")) && text.ends_with(CHOICES))
+    terminal.until(command, |text| {
+        text.contains(&format!("$ {command}"))
+            && text.lines().rev().take(2).any(|line| line.trim_end().ends_with("c comment"))
+    })
 }
 
 #[test]
@@ -48,7 +51,7 @@ fn the_whole_command_and_every_choice_show_at_twenty_columns() {
     sandbox.server.script([bash(&command)]);
     let text = Terminal::sized(&sandbox, &["go"], 20, 8).expect("c comment");
     let squeezed: String = text.split_whitespace().collect();
-    assert_has(&squeezed, &command.replace('\n', "$").split_whitespace().collect::<String>());
+    assert_has(&squeezed, &command.replace('\n', ">").split_whitespace().collect::<String>());
     assert!(text.ends_with("y once  a always\nn no  c comment"), "{text}");
 }
 
@@ -82,19 +85,69 @@ fn typing_that_runs_into_a_question_stays_in_the_draft() {
     }
     terminal.expect("> sayyaya");
     // After a pause, the next word starts with a letter that would approve.
-    asked(&terminal, "touch a");
-    terminal.send("a");
-    sleep(Duration::from_millis(50));
-    terminal.send("n");
-    terminal.expect("> sayyayaan");
+    for (keys, draft) in [(["y", "o"], "> sayyayayo"), (["a", ""], "> sayyayayoa")] {
+        asked(&terminal, "touch a");
+        keys.iter().for_each(|key| (terminal.send(key), sleep(Duration::from_millis(100))).1);
+        terminal.expect(draft);
+    }
     asked(&terminal, "touch a");
     terminal.paste("y");
-    terminal.expect("> sayyayaany");
-    asked(&terminal, "touch a");
+    terminal.expect("> sayyayayoay");
+    assert_has(asked(&terminal, "touch a"), "Alt+a always");
     assert!(!sandbox.has("a"));
-    terminal.send("y");
-    terminal.until("the draft", |text| text.contains("over") && text.ends_with("> sayyayaany"));
+    terminal.send("\x1ba");
+    terminal.until("the draft", |text| text.contains("over") && text.ends_with("> sayyayayoay"));
     assert!(sandbox.has("a"));
+}
+
+#[test]
+fn typing_on_after_a_steering_message_answers_nothing() {
+    let sandbox = Sandbox::new();
+    let (step, release) = held(bash("touch a"));
+    sandbox.server.script([step]);
+    let terminal = Terminal::open(&sandbox, &["go"]);
+    terminal.expect("type to steer");
+    terminal.send("wait");
+    release();
+    terminal.expect("pause typing");
+    terminal.enter("");
+    sleep(Duration::from_millis(500));
+    terminal.send("y");
+    terminal.expect("> y");
+    asked(&terminal, "touch a");
+    terminal.enter("");
+    terminal.expect("next step: y");
+    assert!(!sandbox.has("a"));
+}
+
+#[test]
+fn a_word_typed_at_an_approval_answers_only_if_it_means_to() {
+    let sandbox = Sandbox::new();
+    sandbox.server.script([bash("touch a"), bash("touch b"), say("over")]);
+    let terminal = Terminal::open(&sandbox, &["go"]);
+    for (command, word) in [("touch a", "abort"), ("touch a", "no, not that"), ("touch b", "yes")] {
+        asked(&terminal, command);
+        word.chars().for_each(|key| (terminal.send(&key.to_string()), sleep(Duration::from_millis(40))).1);
+        terminal.enter("");
+        terminal.expect(word);
+    }
+    terminal.finished("over");
+    assert_eq!((sandbox.shell("ls").as_str(), sandbox.run(&["config", "grants"]).stdout.as_str()), ("b\n", ""));
+    ["says: not that", "abort"].iter().for_each(|text| assert_has(sandbox.server.last().raw, text));
+}
+
+#[test]
+fn an_approval_shows_no_key_and_yields_to_a_read_only_mode() {
+    let sandbox = Sandbox::new();
+    sandbox.server.script([bash(&format!("sh -c 'touch a' {KEY}")), say("over")]);
+    let terminal = Terminal::open(&sandbox, &["go"]);
+    asked(&terminal, "sh -c");
+    terminal.enter("/explore");
+    terminal.expect("mode: explore");
+    asked(&terminal, "sh -c");
+    terminal.send("y");
+    assert_lacks(terminal.finished("over"), KEY);
+    assert!(!sandbox.has("a"));
 }
 
 #[test]
@@ -118,8 +171,9 @@ fn a_key_typed_before_a_slow_link_showed_the_question_answers_nothing() {
     terminal.stall();
     release();
     wait_until("the question is sent", || terminal.written().contains("touch a"));
-    sleep(Duration::from_secs(1));
+    sleep(Duration::from_secs(4));
     terminal.send("y");
+    sleep(Duration::from_millis(600));
     terminal.catch_up();
     terminal.expect("> y");
     asked(&terminal, "touch a");

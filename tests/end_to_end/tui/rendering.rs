@@ -68,7 +68,7 @@ Purpose: starts
 
 [1]: https://example.com/source
 
-chat/test · build · 1.0k
+chat/test · build · 1.0k tok
 >";
 
 #[test]
@@ -82,6 +82,25 @@ fn markdown_looks_the_same_whether_it_comes_at_once_or_in_pieces() {
 }
 
 #[test]
+fn what_only_looks_like_markdown_keeps_every_character() {
+    let lines = [
+        r"C:\Users\me\.config and \\server\share match ^\d+\.\d+$",
+        "*args and **kwargs, glob src/**/*.rs",
+        "2*3*4 and a_b_c",
+        "2019. one\n2024. two",
+    ];
+    let sandbox = Sandbox::new();
+    let table = "| command | effect |\n|-|-|\n| `ls | wc` | counts the files |";
+    sandbox.server.script([say_slowly(
+        &format!("{}\n\n{table}\n\nover", lines.join("\n\n")),
+        3,
+        Duration::from_millis(5),
+    )]);
+    let text = Terminal::sized(&sandbox, &["go"], 80, 24).finished("over");
+    lines.iter().chain(&["wc` | counts the files"]).for_each(|line| assert_has(&text, line));
+}
+
+#[test]
 fn a_wide_terminal_gets_the_table_in_columns() {
     let sandbox = Sandbox::new();
     sandbox.server.script([say(DOCUMENT)]);
@@ -91,8 +110,10 @@ fn a_wide_terminal_gets_the_table_in_columns() {
 /// Numbered words in random Markdown.
 fn numbered_words(seed: u64, count: usize) -> String {
     let mut random = fastrand::Rng::with_seed(seed);
-    let separators =
-        ["\n\n", "\n- ", "\n  1. ", "\n\n> ", "\n\n## ", " **", "** ", " `", "` ", "\n```\n", " 表 ", " | "];
+    let separators = [
+        "\n\n", "\n- ", "\n  1. ", "`\n", "\n    ", "\\.", "\n\n> ", "\n\n## ", " **", "** ", " `", "` ", "\n```\n",
+        " 表 ", " | ",
+    ];
     let separator =
         |random: &mut fastrand::Rng| if random.usize(..5) == 0 { random.choice(separators).unwrap() } else { " " };
     (0..count).map(|number| format!("{}w{number}x", separator(&mut random))).collect::<String>() + "\n\nthe end"
@@ -100,7 +121,7 @@ fn numbered_words(seed: u64, count: usize) -> String {
 
 #[test]
 fn resizing_while_an_answer_streams_neither_repeats_nor_drops_a_word() {
-    for seed in 0..3 {
+    for seed in 0..4 {
         let sandbox = Sandbox::new();
         sandbox.server.script([say_slowly(&numbered_words(seed, 400), 8, Duration::from_millis(8))]);
         let terminal = Terminal::open(&sandbox, &["go"]);
@@ -176,7 +197,7 @@ fn a_tool_call_is_one_line_and_shows_its_last_lines_while_it_runs() {
     terminal.expect("…\n  6\n  7\n  8\n  9\n");
     sandbox.write("go", "");
     let lines = "✓ read f.py · 2 lines\n✓ edit f.py · +1 -1\n  - return 1\n  + return 2\n\
-        ✓ bash seq 9; until [ -e go ]; do… · 9 lines\n✗ bash echo broken; exit 3 · exit code 3\n  broken\n\nover";
+        ✓ bash seq 9; until [ -e go ]; do… · 9 lines\n✗ bash echo broken; exit 3 · exit 3\n  broken\n\nover";
     assert_has(terminal.finished("over"), lines);
 }
 

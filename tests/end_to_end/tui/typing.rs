@@ -140,6 +140,9 @@ fn a_paste_is_never_sent_by_itself_and_a_large_one_is_folded() {
 
     terminal.paste(&format!("!touch hidden\n{large}"));
     sent(&sandbox, &terminal, "");
+    terminal.send("/queue ");
+    terminal.paste(&format!("!touch hidden\n{large}"));
+    sent(&sandbox, &terminal, "");
     assert!(!sandbox.has("hidden"));
     terminal.paste(&"x".repeat(5 << 20));
     terminal.finished("larger than 4 MiB");
@@ -173,6 +176,8 @@ fn history_lasts_can_be_searched_and_holds_no_key() {
     let terminal = Terminal::ready(&sandbox, &[]);
     terminal.send(&format!("draft{UP}"));
     terminal.expect("> never sent");
+    terminal.send(&format!("!{UP}{DOWN}"));
+    terminal.expect("> never sent!");
     terminal.send(&UP.repeat(2));
     terminal.expect("> two\n  lines");
     assert_eq!(sent(&sandbox, &terminal, &DOWN.repeat(3)), "draft");

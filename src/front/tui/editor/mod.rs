@@ -57,12 +57,14 @@ impl Editor {
         &self.text[self.cursor..]
     }
 
-    /// With its pastes unfolded. One at the very start gets a space, so that no `!command` can hide in a fold.
+    /// With its pastes unfolded. A space before one that looks like a command makes it none, since it was never seen.
     pub fn content(&self) -> String {
         let mut content = String::with_capacity(self.text.len());
         for letter in self.text.chars() {
             match self.paste_at(letter) {
-                Some((_, paste)) if content.is_empty() && paste.starts_with('!') => content.extend([" ", paste]),
+                Some((_, paste)) if paste.starts_with(['!', '/']) && (content.is_empty() || content.ends_with(' ')) => {
+                    content.extend([" ", paste])
+                }
                 Some((_, paste)) => content.push_str(paste),
                 None => content.push(letter),
             }

@@ -56,6 +56,8 @@ struct Layout<'a> {
     addresses: Vec<Option<CowStr<'a>>>,
     code: Option<Language>,
     table: Option<Table>,
+    cell_end: usize,
+    text_end: usize,
 }
 
 impl<'a> Layout<'a> {
@@ -68,7 +70,14 @@ impl<'a> Layout<'a> {
             Event::InlineHtml(tag) if self.table.is_some() && tag.starts_with("<br") => {
                 self.add(" ", range, self.style())
             }
-            Event::Text(text) | Event::InlineHtml(text) => self.add(&text, range, self.style()),
+            Event::Code(_) | Event::InlineHtml(_) if self.source[range.clone()].contains('\n') => {
+                self.add_source_lines(range)
+            }
+            Event::Text(text) | Event::InlineHtml(text) => {
+                self.keep_backslash(range.start);
+                self.text_end = range.end;
+                self.add(&text, range, self.style());
+            }
             Event::Code(text) => {
                 let start = range.start + self.source[range.clone()].find(&*text).unwrap_or(0);
                 self.add(&text, start..range.end, Style { role: Role::Code, ..self.style() });
@@ -100,8 +109,17 @@ impl<'a> Layout<'a> {
             }
             Tag::Item => {
                 self.open(&range);
-                let number =
-                    self.next_numbers.last_mut().and_then(Option::as_mut).map(|next| mem::replace(next, *next + 1));
+                let number = self.next_numbers.last_mut().and_then(Option::as_mut).map(|next| {
+                    // The model's own number stands, unless it is the 1 that Markdown lets every item have.
+                    let own = self.source[range.start..]
+                        .trim_start()
+                        .split(['.', ')'])
+                        .next()
+                        .and_then(|digits| digits.parse().ok());
+                    let number = own.filter(|own| *own != 1).unwrap_or(*next);
+                    *next = number + 1;
+                    number
+                });
                 let marker = number.map_or("• ".into(), |number| format!("{number}. "));
                 self.containers.push(Container::Item { marker, is_due: range.start >= self.from });
             }
@@ -156,7 +174,14 @@ impl<'a> Layout<'a> {
             }
             TagEnd::TableCell => {
                 self.pieces.clear();
+                self.cell_end = self.cell_end.max(range.end);
                 self.table.iter_mut().for_each(|table| table.add_cell(mem::take(&mut self.line)));
+            }
+            // The parser drops the cells that a row has too many, as after an unescaped `|` in code.
+            TagEnd::TableRow => {
+                let surplus =
+                    self.source.get(self.cell_end..range.end).unwrap_or_default().trim_end_matches(['|', ' ', '\n']);
+                self.table.iter_mut().for_each(|table| table.extend_last_cell(surplus));
             }
             TagEnd::TableHead => drop(self.styles.pop()),
             TagEnd::Table => {
@@ -184,11 +209,25 @@ impl<'a> Layout<'a> {
         self.styles.last().copied().unwrap_or_default()
     }
 
-    /// `__init__.py` and `2*3*4` are not emphasis, whatever the standard says.
+    /// `__init__.py`, `2*3*4` and `*args in src/*.py` are not emphasis, whatever the standard says.
     fn is_literal(&self, range: &Range<usize>) -> bool {
         let is_in_word =
             self.source[..range.start].ends_with(|before: char| before.is_ascii_alphanumeric() || before == '/');
-        is_in_word || self.source[range.start..].starts_with("__")
+        let after = &self.source[range.end..];
+        let ends_in_word = after.starts_with('/')
+            || after.strip_prefix('.').unwrap_or(after).starts_with(|next: char| next.is_ascii_alphanumeric());
+        is_in_word || ends_in_word || self.source[range.start..].starts_with("__")
+    }
+
+    /// In `C:\.config` and `\d+\.\d+` it escapes nothing that Markdown would have read.
+    fn keep_backslash(&mut self, at: usize) {
+        let (before, after) = self.source.split_at(at);
+        if at > self.text_end
+            && before.ends_with('\\')
+            && !after.starts_with(['*', '_', '`', '|', '[', ']', '#', '<', '>'])
+        {
+            self.add_source(at - 1..at);
+        }
     }
 
     fn emphasize(&mut self, range: Range<usize>, marks: usize, effect: Effects) {
@@ -208,6 +247,21 @@ impl<'a> Layout<'a> {
 
     fn add_source(&mut self, range: Range<usize>) {
         self.add(self.source.get(range.clone()).unwrap_or_default(), range, self.style());
+    }
+
+    /// For a span over several lines. The parser's text of it lacks their indents, and so has no place in the source.
+    fn add_source_lines(&mut self, range: Range<usize>) {
+        let mut start = range.start;
+        for line in self.source[range].split_inclusive('\n') {
+            let end = start + line.len();
+            self.add_source(
+                end - line.trim_start_matches([' ', '\t', '>']).len()..end - usize::from(line.ends_with('\n')),
+            );
+            if line.ends_with('\n') {
+                self.end_line();
+            }
+            start = end;
+        }
     }
 
     /// A block starts. Those in a list stand close together, as a phone has few rows.

@@ -15,6 +15,9 @@ use crate::front::terminal::visible;
 /// Of one long paragraph. Earlier rows are given out, although a late `**` might still have changed them.
 const MAX_UNSETTLED_ROWS: usize = 3;
 
+/// Of a table, which stays unsettled until it ends.
+pub const MAX_LIVE_ROWS: usize = 6;
+
 /// One round finds each label once.
 const MAX_DEFINITION_ROUNDS: usize = 8;
 
@@ -26,6 +29,8 @@ pub struct Markdown {
     given: usize,
     /// Bytes added since the last `advance`.
     fresh: usize,
+    /// The rows that it left, and for how many columns, so that a key does not parse the block again.
+    unsettled: (Vec<Line>, usize),
 }
 
 struct Row {
@@ -46,7 +51,10 @@ impl Markdown {
     }
 
     /// The rows that have become final, and those after them that may still change.
-    pub fn advance(&mut self, columns: usize) -> (Vec<Line>, Vec<Line>) {
+    pub fn advance(&mut self, columns: usize) -> (Vec<Line>, &[Line]) {
+        if self.fresh == 0 && self.unsettled.1 == columns {
+            return (Vec::new(), &self.unsettled.0);
+        }
         let (mut rows, blocks) = self.lay_out(columns, false);
         let settled = self.settled();
         let may_end_before = |next: &usize| {
@@ -61,8 +69,8 @@ impl Markdown {
             self.source.drain(..line);
             self.given -= line;
         }
-        let unsettled = rows.split_off(count);
-        (lines(rows), lines(unsettled))
+        self.unsettled = (lines(rows.drain(count..).rev().take(MAX_LIVE_ROWS).rev()), columns);
+        (lines(rows), &self.unsettled.0)
     }
 
     /// The rest.
@@ -108,6 +116,6 @@ impl Markdown {
     }
 }
 
-fn lines(rows: Vec<Row>) -> Vec<Line> {
+fn lines(rows: impl IntoIterator<Item = Row>) -> Vec<Line> {
     rows.into_iter().map(|row| row.line).collect()
 }

@@ -21,6 +21,12 @@ impl Table {
         self.cells.push(cell);
     }
 
+    pub fn extend_last_cell(&mut self, text: &str) {
+        if let Some(cell) = self.cells.last_mut().filter(|_| !text.is_empty()) {
+            cell.push(&format!(" {}", text.trim_start()), Role::Plain);
+        }
+    }
+
     pub fn lines(&self, columns: usize) -> Vec<Line> {
         let count = self.alignments.len().max(1);
         let widest = |column| self.cells.iter().skip(column).step_by(count).map(Line::width).max().unwrap_or(0);
