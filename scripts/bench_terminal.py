@@ -26,7 +26,7 @@ class Session:
         if self.pid == 0:
             fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack("HHHH", 20, 44, 0, 0))
             os.chdir(bench.work)
-            os.execve(bench.binary, [bench.binary, "--yolo"], bench.environment(home))
+            os.execve(bench.binary, [str(bench.binary), "--yolo"], bench.environment(home))
         self.read_until("a task")
         self.start_time = time.monotonic() - self.started
 
