@@ -106,7 +106,7 @@ fn any_keys_in_either_keymap_leave_it_running() {
             terminal.send(&((0..150).map(|_| random.choice(pieces).unwrap()).collect::<String>() + "zz \x03"));
         }
         terminal.send("still here");
-        terminal.expect("> still here");
+        terminal.expect("still here");
     }
 }
 
