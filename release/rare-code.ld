@@ -10,6 +10,8 @@ SECTIONS {
     *(.text.*9workspace4edit* .text.*imara_diff* .text.*3cli5local* .text.*3cli6config* .text.*3cli6models*)
     *(.text.*jsonc_parser* .text.*serde_path_to_error* .text.*5socks* .text.*4jiff5error* .text.*jiff..error*)
     *(.text.*nucleo* .text.*dotenvy* .text.*4host8commands* .text.*host..commands* .text.*host*providers* .text.*host*complete*)
+    *(.text.*rcgen* .text.*yasna* .text.*3tar* .text.*$tar..* .text.*semver* .text.*rusqlite* .text.*linkify*)
+    *(.text.*cli*smoke* .text.*cli*update* .text.*cli*manual* .text.*doctor*)
   }
   /* Apart from those, as a conversation uses all of it and a script none. */
   .text.tui : {

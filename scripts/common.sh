@@ -69,3 +69,45 @@ need_python_tools() {
 }
 
 need_micromamba() { have micromamba || fail "this needs micromamba: https://mamba.readthedocs.io"; }
+
+# Android 7, the oldest that Termux runs on.
+android_api=24
+
+# Prints the folder with the NDK's compilers.
+ndk_programs() {
+    for ndk in "${ANDROID_NDK_HOME:-${ANDROID_NDK_ROOT:-}}"/toolchains/llvm/prebuilt/*/bin; do
+        [ ! -x "$ndk/aarch64-linux-android$android_api-clang" ] || { echo "$ndk" && return; }
+    done
+    fail "Android needs an NDK (r25 or newer) in ANDROID_NDK_HOME, or \`cross\` with Docker or Podman"
+}
+
+# Prints a value for cargo's --config that keeps the builder's folders out of a binary: without_local_paths SYSROOT
+without_local_paths() {
+    printf 'target."cfg(all())".rustflags=["--remap-path-prefix=%s=/rust"' "$1"
+    cargo fetch -q --locked --manifest-path "$root/Cargo.toml"
+    for crates in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*; do
+        printf ',"--remap-path-prefix=%s=/crates"' "$crates"
+    done
+    echo ']'
+}
+
+target_names() { sed -n 's/^\([a-z][^ ]*\) .*/\1/p' "$root/release/targets" | xargs; }
+
+# Sets $triple and $budget: look_up_target NAME
+look_up_target() {
+    # shellcheck disable=SC2034
+    while read -r name triple budget; do
+        [ "$name" != "$1" ] || return 0
+    done <"$root/release/targets"
+    fail "there is no target $1; the targets are $(target_names)"
+}
+
+# Whether to build with `cross`. TERMIGO_BUILDER=cross or =local decides; otherwise it is used where it can run.
+uses_cross() {
+    case ${TERMIGO_BUILDER:-} in
+    cross) have cross || fail "cross is missing; install it with: cargo install cross" ;;
+    local) false ;;
+    "") have cross && { docker info || podman info; } >/dev/null 2>&1 ;;
+    *) fail "TERMIGO_BUILDER is $TERMIGO_BUILDER; set it to cross or local" ;;
+    esac
+}

@@ -17,6 +17,7 @@ pub mod knowledge;
 pub mod policy;
 pub mod provider;
 pub mod store;
+pub mod system;
 pub mod workspace;
 
 pub mod net;

@@ -37,7 +37,7 @@ pub fn system(workspace: &Path, offered: &[ToolSpec], instructions: &[Instructio
     // The folder's own path is left out: models then spell it out in every call, small ones wrongly, and without it
     // one cached prefix serves every project.
     let git = if platform::files::git_root(workspace).is_some() { ", in a git repository" } else { "" };
-    let (system, now) = (platform::description(), Timestamp::now().to_string());
+    let (system, now) = (platform::device::description(), Timestamp::now().to_string());
     let _ = write!(
         prompt,
         "\nThe workspace is the current folder{git}; give paths relative to it.\nSystem: {system}. Date: {now:.10}."

@@ -17,11 +17,11 @@ use crate::{
         EXIT_DONE, EXIT_FAILED, Signals, headless, line, terminal,
         tui::{self, Device},
     },
-    host::{self, Chosen, Models, Setup, THIS_DEVICE},
-    platform::files,
+    host::{self, Chosen, FirstRun, Models, Settled, Setup, THIS_DEVICE},
+    platform::{self, files},
     process::Supervisor,
     protocol::Op,
-    provider::Model,
+    system::Services,
 };
 
 /// Four times the largest context window.
@@ -30,7 +30,9 @@ const STDIN_HINT_MS: u16 = 3000;
 
 pub async fn run(flags: Flags) -> Result<u8> {
     let supervisor = Rc::new(Supervisor::default());
-    let outcome = converse(flags, &supervisor).await;
+    let services = Rc::new(Services::new(supervisor.clone(), &platform::termigo_home()?));
+    let outcome = converse(flags, &supervisor, &services).await;
+    services.finish().await;
     let mut stopped = supervisor.shut_down().await;
     stopped.retain(|command| !local::is_own_server(command));
     if !stopped.is_empty() {
@@ -42,7 +44,7 @@ pub async fn run(flags: Flags) -> Result<u8> {
     outcome
 }
 
-async fn converse(mut flags: Flags, supervisor: &Rc<Supervisor>) -> Result<u8> {
+async fn converse(mut flags: Flags, supervisor: &Rc<Supervisor>, services: &Rc<Services>) -> Result<u8> {
     // In `git diff | termigo review`, the lines of the diff must not be taken for answers and commands.
     flags.is_headless |= flags.prompt.is_some() && !io::stdin().is_terminal();
     let task = flags.is_headless.then(|| headless_prompt(flags.prompt.take())).transpose()?;
@@ -59,15 +61,28 @@ async fn converse(mut flags: Flags, supervisor: &Rc<Supervisor>) -> Result<u8> {
     }
     let device = device(&site.home, &models, supervisor);
     let mut signals = Signals::default();
-    let means_this_device = |name: &str| name == THIS_DEVICE && !models.registry.reachable_names().contains(&name);
-    let model = match (&flags.local, named) {
-        (Some(wanted), _) => local::start(wanted, &site.home, &mut models, supervisor).await?,
-        (_, Some(name)) if means_this_device(&name) => local::start("", &site.home, &mut models, supervisor).await?,
-        (_, Some(name)) => models.named(&name).await?,
-        _ if may_ask => match first_run(&site.home, &mut models, &device, &mut signals, supervisor).await? {
-            Ok(model) => model,
+    let needs_model = flags.local.is_none() && named.is_none();
+    let mut chosen = None;
+    let first_run = may_ask.then(|| FirstRun { models: models.clone(), home: site.home.clone(), needs_model });
+    if let Some(first_run) = first_run.filter(FirstRun::has_questions) {
+        match ask(first_run, &device, &mut signals).await? {
+            Ok(settled) => Settled { models, chosen } = settled,
             Err(code) => return Ok(code),
-        },
+        }
+    }
+    let model = match (&flags.local, named, chosen) {
+        (Some(wanted), ..) => local::start(wanted, &site.home, &mut models, supervisor).await?,
+        (_, Some(name), _) if models.means_this_device(&name) => {
+            local::start("", &site.home, &mut models, supervisor).await?
+        }
+        (_, Some(name), _) => models.named(&name).await?,
+        (.., Some(Chosen::Model(model))) => *model,
+        (.., Some(Chosen::ThisDevice)) => {
+            let model = local::start("", &site.home, &mut models, supervisor).await?;
+            let mut editor = Editor::open(&site.home)?;
+            editor.set("model", THIS_DEVICE)?;
+            editor.save().map(|()| model)?
+        }
         _ => match models.found().await? {
             Some(model) => model,
             None => local::start_if_set_up(&site.home, &mut models, supervisor).await?,
@@ -90,6 +105,7 @@ async fn converse(mut flags: Flags, supervisor: &Rc<Supervisor>) -> Result<u8> {
         resumed,
         is_attended: task.is_none(),
         supervisor: supervisor.clone(),
+        services: services.clone(),
     })?;
     signals.catch()?;
     Ok(match task {
@@ -100,14 +116,8 @@ async fn converse(mut flags: Flags, supervisor: &Rc<Supervisor>) -> Result<u8> {
 }
 
 /// The inner `Err` is the exit code of a user who gave up.
-async fn first_run(
-    home: &Path,
-    models: &mut Models,
-    device: &Device,
-    signals: &mut Signals,
-    supervisor: &Rc<Supervisor>,
-) -> Result<Result<Model, u8>> {
-    let (questions, choice) = host::first_run(models.clone(), home.to_owned());
+async fn ask(first_run: FirstRun, device: &Device, signals: &mut Signals) -> Result<Result<Settled, u8>> {
+    let (questions, settled) = first_run.start();
     signals.catch()?;
     let code = match tui::is_possible() {
         true => tui::run(questions, None, device, signals).await?,
@@ -115,19 +125,10 @@ async fn first_run(
     };
     // What may follow, such as a download, must stop at Ctrl+C.
     signals.release()?;
-    let Some((chosen_models, chosen)) = choice.await?.filter(|_| code == EXIT_DONE) else {
-        terminal::remark("No model was chosen. Start termigo again to choose one.");
-        return Ok(Err(code.max(EXIT_FAILED)));
-    };
-    *models = chosen_models;
-    if let Chosen::Model(model) = chosen {
-        return Ok(Ok(*model));
-    }
-    let model = local::start("", home, models, supervisor).await?;
-    let mut editor = Editor::open(home)?;
-    editor.set("model", THIS_DEVICE)?;
-    editor.save()?;
-    Ok(Ok(model))
+    Ok(settled.await?.filter(|_| code == EXIT_DONE).ok_or_else(|| {
+        terminal::remark("The set-up is not finished. Start termigo again to go on with it.");
+        code.max(EXIT_FAILED)
+    }))
 }
 
 fn device(home: &Path, models: &Models, supervisor: &Rc<Supervisor>) -> Device {

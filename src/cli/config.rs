@@ -5,40 +5,50 @@ use std::{io, path::Path};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::Usage;
+use super::{
+    Usage,
+    subcommand::{Given, Subcommand},
+};
 use crate::{
     config::{
         self, ConfigFile, Keys,
         edit::{Editor, lookup},
     },
-    front::terminal::{self, remark, say},
+    front::{
+        EXIT_DONE,
+        terminal::{self, remark, say},
+    },
     platform::{self, files},
 };
 
-const HELP: &str = "\
-termigo config ACTION
+pub const CONFIG: Subcommand = Subcommand {
+    name: "config",
+    about: "settings and keys",
+    words: &[
+        ("get [KEY]", "show settings"),
+        ("set KEY VALUE", "as in: set approval ask"),
+        ("unset KEY", "back to the default"),
+        ("add KEY ITEM", "add to a list"),
+        ("remove KEY ITEM", "take from a list"),
+        ("export", "print, without secrets"),
+        ("import FILE", "merge in; - is stdin"),
+        ("set-key PROVIDER", "store one, typed unseen"),
+        ("unset-key PROVIDER", "forget it"),
+        ("grants [clear]", "this folder's saved rules"),
+        ("path", "where the file is"),
+    ],
+    run: |given| Box::pin(async { run(given).map(|()| EXIT_DONE) }),
+};
 
-get [KEY]         show settings
-set KEY VALUE     such as: set approval ask
-unset KEY
-add KEY ITEM      add to a list
-remove KEY ITEM   take from a list
-export            print, without secrets
-import FILE       merge in; - is stdin
-set-key PROVIDER  store a key, typed unseen
-unset-key PROVIDER
-grants [clear]    this folder's saved rules
-path              where the file is";
-
-pub fn run(words: &[String]) -> Result<()> {
+fn run(given: &Given) -> Result<()> {
     let home = platform::termigo_home()?;
     let change = |change: &dyn Fn(&mut Editor) -> Result<()>| {
         let mut editor = Editor::open(&home)?;
         change(&mut editor)?;
         editor.save()
     };
-    match words.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
-        [] | ["help" | "--help" | "-h"] => Ok(say(HELP)?),
+    match given.operands().as_slice() {
+        [] => Ok(say(&CONFIG.help())?),
         ["get" | "export" | "list"] => show(&home, None),
         ["get", key] => show(&home, Some(key)),
         ["set", key, value] => change(&|editor| editor.set(key, value)),
@@ -58,7 +68,7 @@ pub fn run(words: &[String]) -> Result<()> {
         ["grants"] => super::site()?.project.saved_rules().iter().try_for_each(|rule| Ok(say(&rule.to_string())?)),
         ["grants", "clear"] => super::site()?.project.forget_rules(),
         ["path"] => Ok(say(&config::user_config_path(&home).display().to_string())?),
-        _ => bail!(Usage(format!("that is not one of these:\n{HELP}"))),
+        _ => bail!(given.misuse()),
     }
 }
 

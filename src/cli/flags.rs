@@ -1,10 +1,13 @@
-//! One table of flags drives both parsing and `--help`.
+//! One table of flags drives parsing, `--help`, the man page and the completions.
 
 use std::{ffi::OsString, fmt::Display, num::NonZeroU32, str::FromStr};
 
 use lexopt::{Arg, Parser, ValueExt};
 
-use super::Usage;
+use super::{
+    Usage,
+    subcommand::{Given, SUBCOMMANDS},
+};
 use crate::{
     config::Permissions,
     front::headless::Format,
@@ -18,8 +21,7 @@ pub enum Task {
     Chat,
     Help,
     Version,
-    Config(Vec<String>),
-    Models(Vec<String>),
+    Subcommand(Given),
 }
 
 #[derive(Default)]
@@ -40,12 +42,14 @@ pub struct Flags {
     pub trust: bool,
 }
 
-struct Flag {
-    short: Option<char>,
-    long: &'static str,
+pub struct Flag {
+    pub short: Option<char>,
+    pub long: &'static str,
     /// Empty for a switch, and in brackets if it may be left out.
-    value: &'static str,
-    about: &'static str,
+    pub value: &'static str,
+    /// What a shell offers as the value.
+    pub choices: &'static [&'static str],
+    pub about: &'static str,
     set: fn(&mut Flags, &str) -> Result<(), String>,
 }
 
@@ -56,7 +60,13 @@ const fn flag(
     about: &'static str,
     set: fn(&mut Flags, &str) -> Result<(), String>,
 ) -> Flag {
-    Flag { short, long, value, about, set }
+    Flag { short, long, value, choices: &[], about, set }
+}
+
+impl Flag {
+    const fn of(self, choices: &'static [&'static str]) -> Self {
+        Self { choices, ..self }
+    }
 }
 
 fn put<T>(slot: &mut T, value: T) -> Result<(), String> {
@@ -69,25 +79,27 @@ fn parsed<T: FromStr<Err: Display>>(text: &str) -> Result<T, String> {
 }
 
 #[rustfmt::skip]
-const FLAGS: &[Flag] = &[
+pub const FLAGS: &[Flag] = &[
     flag(Some('p'), "print", "", "do one task and print the answer", |f, _| put(&mut f.is_headless, true)),
     flag(Some('m'), "model", "PROVIDER/MODEL", "see `termigo models`", |f, v| put(&mut f.model, Some(v.into()))),
     flag(None, "local", "[FILE.gguf|OWNER/REPO]", "run a model here, on llama.cpp", |f, v| put(&mut f.local, Some(v.into()))),
-    flag(None, "effort", "LEVEL", "none, minimal, low, medium, high,\nxhigh or max", |f, v| put(&mut f.effort, Some(parsed(v)?))),
+    flag(None, "effort", "LEVEL", "none, minimal, low, medium, high,\nxhigh or max", |f, v| put(&mut f.effort, Some(parsed(v)?)))
+        .of(Effort::WORDS),
     flag(Some('c'), "continue", "", "resume this folder's last session", |f, _| put(&mut f.resume, Some(Resume::Latest))),
     flag(Some('r'), "resume", "ID", "resume that session", |f, v| put(&mut f.resume, Some(Resume::Id(v.into())))),
-    flag(None, "mode", "build|plan|explore", "plan and explore only read", |f, v| put(&mut f.mode, Some(parsed(v)?))),
+    flag(None, "mode", "build|plan|explore", "plan and explore only read", |f, v| put(&mut f.mode, Some(parsed(v)?))).of(Mode::WORDS),
     flag(None, "max-turns", "N", "stop after N model calls", |f, v| {
         put(&mut f.max_turns, Some(v.parse().map_err(|_| format!("{v:?} is not a whole number above 0"))?))
     }),
     flag(None, "approval", "ask|edits|all", "what runs unasked: reading, also\nedits (default), all but deleting", |f, v| {
         put(&mut f.approval, Some(parsed(v)?))
-    }),
+    }).of(Approval::WORDS),
     flag(None, "yolo", "", "never ask; deny rules still hold", |f, _| put(&mut f.approval, Some(Approval::Yolo))),
     flag(None, "allow", "RULE", "such as 'Bash(cargo test:*)'", |f, v| parsed(v).map(|rule| f.permissions.allow.push(rule))),
     flag(None, "deny", "RULE", "such as 'Read(secrets/**)'", |f, v| parsed(v).map(|rule| f.permissions.deny.push(rule))),
     flag(None, "trust", "", "accept this project's settings", |f, _| put(&mut f.trust, true)),
-    flag(None, "output-format", "FORMAT", "with -p: text, json or stream-json", |f, v| put(&mut f.format, parsed(v)?)),
+    flag(None, "output-format", "FORMAT", "with -p: text, json or stream-json", |f, v| put(&mut f.format, parsed(v)?))
+        .of(&["text", "json", "stream-json"]),
     flag(Some('h'), "help", "", "show this", |f, _| put(&mut f.task, Task::Help)),
     flag(Some('V'), "version", "", "show the version", |f, _| put(&mut f.task, Task::Version)),
 ];
@@ -99,32 +111,42 @@ termigo: a small AI coding agent
 termigo [PROMPT]     talk with it
 termigo -p PROMPT    one task; piped input
                      is attached
-termigo models       models and prices
-termigo config       settings and keys
+";
 
+const HINT: &str = "
 @path in a prompt attaches a file, and
 /help lists the commands.
 ";
 
 pub fn help() -> String {
+    let subcommands =
+        SUBCOMMANDS.iter().map(|subcommand| format!("termigo {:13}{}\n", subcommand.name, subcommand.about));
     let describe = |Flag { short, long, value, about, .. }: &Flag| {
         let name = format!("{}--{long} {value}", short.map_or(String::new(), |short| format!("-{short}, ")));
         format!("\n{}\n    {}", name.trim_end(), about.replace('\n', "\n    "))
     };
-    FLAGS.iter().map(describe).fold(INTRODUCTION.to_owned(), |help, flag| help + &flag)
+    [INTRODUCTION.into()]
+        .into_iter()
+        .chain(subcommands)
+        .chain([HINT.into()])
+        .chain(FLAGS.iter().map(describe))
+        .collect()
 }
 
 pub fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Flags, Usage> {
-    read(&mut Parser::from_args(arguments)).map_err(|error| Usage(error.to_string()))
+    let mut arguments = arguments.peekable();
+    let first = arguments.peek();
+    match SUBCOMMANDS.iter().find(|subcommand| first.is_some_and(|first| first == subcommand.name)) {
+        Some(subcommand) => match subcommand.parse(arguments.skip(1).collect()) {
+            Ok(given) => Ok(Flags { task: Task::Subcommand(given), ..Flags::default() }),
+            Err(error) => Err(Usage(format!("{error}; see termigo {} --help", subcommand.name))),
+        },
+        None => read(&mut Parser::from_args(arguments)).map_err(|error| Usage(format!("{error}; see termigo --help"))),
+    }
 }
 
 fn read(parser: &mut Parser) -> Result<Flags, lexopt::Error> {
     let mut flags = Flags::default();
-    let subcommand = parser.raw_args()?.next_if(|first| first == "config" || first == "models");
-    if let Some(name) = subcommand {
-        let words = parser.raw_args()?.map(ValueExt::string).collect::<Result<_, _>>()?;
-        return Ok(Flags { task: if name == "config" { Task::Config(words) } else { Task::Models(words) }, ..flags });
-    }
     let mut words = Vec::new();
     loop {
         // A prompt may start with a dash, as a list does.

@@ -2,18 +2,26 @@
 
 mod chat;
 mod config;
+mod doctor;
+mod findings;
 mod flags;
 mod local;
+mod manual;
 mod models;
+mod progress;
+mod smoke;
+mod subcommand;
 mod trust;
+mod update;
 
-use std::{env, fmt, io, time::Duration};
+use std::{env, fmt, io, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 
 use crate::{
     front::{EXIT_DONE, EXIT_FAILED, EXIT_USAGE, headless, terminal},
     host::Site,
+    platform::device,
 };
 
 /// A mistake on the command line.
@@ -33,7 +41,7 @@ pub fn main() -> u8 {
     let flags = match flags::parse(env::args_os().skip(1)) {
         Ok(flags) => flags,
         Err(Usage(message)) => {
-            terminal::remark(&format!("error: {message}; see termigo --help"));
+            terminal::remark(&format!("error: {message}"));
             return EXIT_USAGE;
         }
     };
@@ -69,13 +77,22 @@ async fn dispatch(flags: flags::Flags) -> Result<u8> {
     match &flags.task {
         flags::Task::Chat => return chat::run(flags).await,
         flags::Task::Help => terminal::say(&flags::help())?,
-        flags::Task::Version => terminal::say(concat!("termigo ", env!("CARGO_PKG_VERSION")))?,
-        flags::Task::Config(words) => config::run(words)?,
-        flags::Task::Models(words) => models::run(words).await?,
+        flags::Task::Version => terminal::say(&version_line(env!("CARGO_PKG_VERSION")))?,
+        flags::Task::Subcommand(given) if given.wants_help => terminal::say(&given.subcommand.help())?,
+        flags::Task::Subcommand(given) => return (given.subcommand.run)(given).await,
     }
     Ok(EXIT_DONE)
 }
 
+/// The installer and `update` hold a new binary to this.
+fn version_line(version: &str) -> String {
+    format!("termigo {version} ({})", device::target_name())
+}
+
+fn current_folder() -> Result<PathBuf> {
+    env::current_dir().context("the current folder is gone; change to another")
+}
+
 fn site() -> Result<Site> {
-    Site::open(&env::current_dir().context("the current folder is gone; change to another")?)
+    Site::open(&current_folder()?)
 }

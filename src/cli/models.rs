@@ -2,12 +2,15 @@
 
 use std::{fs, io::BufReader};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
-use super::Usage;
+use super::subcommand::{Given, Subcommand};
 use crate::{
-    front::terminal::{remark, say},
+    front::{
+        EXIT_DONE,
+        terminal::{remark, say},
+    },
     host::{Models, Site},
     net::{self, Download},
     platform::files,
@@ -20,28 +23,24 @@ use crate::{
 /// Ten times its size in 2026.
 const MAX_CATALOG_BYTES: u64 = 64 << 20;
 
-const HELP: &str = "\
-termigo models [WORD] [--refresh] [--json]
+pub const MODELS: Subcommand = Subcommand {
+    name: "models",
+    about: "models and prices",
+    words: &[
+        ("PROVIDER", "ask it what it has"),
+        ("WORD", "filter the catalog and the\nmodels of your own servers"),
+        ("--refresh", "update windows and prices\nfrom models.dev"),
+        ("--json", "one object a line"),
+    ],
+    run: |given| Box::pin(async { run(given).await.map(|()| EXIT_DONE) }),
+};
 
-Lists the catalog, and the models of your
-own servers. If WORD is a provider, asks
-it what it has; any other WORD filters.
-
---refresh  update windows and prices from
-           models.dev
---json     one object a line";
-
-pub async fn run(words: &[String]) -> Result<()> {
-    let (options, filters): (Vec<_>, Vec<_>) = words.iter().map(String::as_str).partition(|word| word.starts_with('-'));
-    if options.contains(&"--help") || options.contains(&"-h") {
-        return Ok(say(HELP)?);
-    }
-    if filters.len() > 1 || options.iter().any(|option| !matches!(*option, "--refresh" | "--json")) {
-        bail!(Usage(format!("it is used like this:\n{HELP}")));
-    }
+async fn run(given: &Given) -> Result<()> {
+    let filters = given.operands();
+    ensure!(filters.len() <= 1, given.misuse());
     let site = super::site()?;
     let mut models = site.models()?;
-    if options.contains(&"--refresh") {
+    if given.has("refresh") {
         refresh(&site, &models).await.context("cannot refresh the catalog, which stays as it was")?;
         models.catalog = Catalog::load(&site.home);
     }
@@ -50,11 +49,7 @@ pub async fn run(words: &[String]) -> Result<()> {
     if found.is_empty() {
         bail!("no model matches {filter}; `termigo models --refresh` adds more");
     }
-    let text = if options.contains(&"--json") {
-        found.iter().map(as_json).collect::<Vec<_>>().join("\n")
-    } else {
-        table(&found)
-    };
+    let text = if given.has("json") { found.iter().map(as_json).collect::<Vec<_>>().join("\n") } else { table(&found) };
     Ok(say(&text)?)
 }
 
@@ -90,7 +85,7 @@ async fn refresh(site: &Site, models: &Models) -> Result<()> {
     net::download(
         &models.settings,
         &Download { url, target: &target, max_bytes: MAX_CATALOG_BYTES, sha256: None },
-        &mut drop,
+        &mut |_, _| {},
     )
     .await?;
     let table = catalog::convert(BufReader::new(fs::File::open(&target)?));

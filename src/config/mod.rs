@@ -45,6 +45,10 @@ pub struct Settings {
     pub catalog_url: Option<Url>,
     pub theme: Theme,
     pub keymap: Keymap,
+    pub notify: Option<bool>,
+    /// Seconds without a word from the user, after which they count as away.
+    pub notify_after: Option<u32>,
+    pub wake_lock: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -125,6 +129,11 @@ impl TryFrom<String> for Header {
 
 pub fn user_config_path(home: &Path) -> PathBuf {
     home.join("config.json")
+}
+
+/// The user's settings alone.
+pub fn load_own(home: &Path) -> Result<Settings> {
+    Ok(Settings::deserialize(&ConfigFile::read(&user_config_path(home))?.checked()?)?)
 }
 
 /// The user's settings, under those of the project if it is trusted, with the rules saved by "always".

@@ -118,8 +118,8 @@ impl Printer {
 }
 
 /// JSON escapes only the first 32 control characters, and a terminal acts on the others too.
-fn json_line(event: &Event) -> String {
-    let line = serde_json::to_string(event).unwrap_or_default();
+pub fn json_line(value: &impl serde::Serialize) -> String {
+    let line = serde_json::to_string(value).unwrap_or_default();
     if !line.contains(char::is_control) {
         return line;
     }

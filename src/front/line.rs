@@ -1,6 +1,6 @@
 //! A conversation line by line, with approvals. It is for pipes, and terminals that cannot move their cursor.
 
-use std::io;
+use std::io::{self, IsTerminal};
 
 use nix::sys::signal::Signal;
 
@@ -95,6 +95,10 @@ impl Chat {
                 resumed_id.iter().for_each(|id| self.screen.line(&format!("Resumed session {id}.")));
             }
             Event::Request { request: Request::Exit } => self.is_leaving = true,
+            Event::Request { request: Request::Alert(_) } => self
+                .screen
+                .output
+                .push(Stream::Out, if terminal::is_interactive() && io::stdout().is_terminal() { "\x07" } else { "" }),
             Event::Request { .. } => self.screen.line("! that needs a terminal with more than TERM=dumb"),
             Event::End { stop_reason: StopReason::Interrupted, .. } => self.screen.line("! interrupted"),
             _ => {}

@@ -1,27 +1,10 @@
 //! Writing to and reading from the user's terminal. Text from models, files and servers is only ever text there.
 
-use std::{
-    borrow::Cow,
-    io::{self, BufRead, IsTerminal, Write},
-};
+use std::io::{self, BufRead, IsTerminal, Write};
 
 use nix::sys::termios::{self, FlushArg, LocalFlags, SetArg, Termios};
 
-/// Control characters and the marks that reorder text, written as escapes. They are shown and not dropped, since
-/// what the user approves must be all of what runs.
-pub fn visible(text: &str) -> Cow<'_, str> {
-    let is_hidden = |letter: char| {
-        (letter.is_control() && !matches!(letter, '\n' | '\t'))
-            || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    if !text.contains(is_hidden) {
-        return text.into();
-    }
-    let mut shown = String::new();
-    text.chars()
-        .for_each(|letter| if is_hidden(letter) { shown.extend(letter.escape_debug()) } else { shown.push(letter) });
-    shown.into()
-}
+pub use crate::protocol::visible;
 
 /// A line on standard output. Unlike `println!` it does not panic on a closed pipe.
 pub fn say(text: &str) -> io::Result<()> {

@@ -1,8 +1,11 @@
 //! A live session: takes `Op`s, orders prompts, runs slash commands, and gives out `Event`s.
 //! It never knows which front end is on the other side.
 
+mod attention;
 mod commands;
 mod complete;
+pub mod doctor;
+mod first_run;
 mod models;
 mod open;
 mod providers;
@@ -22,12 +25,14 @@ use tokio::{
         mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
     },
     task::{spawn_local, yield_now},
+    time::Instant,
 };
 use tokio_util::sync::CancellationToken;
 
+pub use first_run::{FirstRun, Settled};
 pub use models::Models;
 pub use open::{Setup, open};
-pub use providers::{Chosen, THIS_DEVICE, first_run};
+pub use providers::{Chosen, THIS_DEVICE};
 pub use site::{Resume, Site};
 
 use crate::{
@@ -82,6 +87,8 @@ struct Host {
     is_running: Cell<bool>,
     /// For the turn that runs, or is about to.
     cancel: RefCell<CancellationToken>,
+    /// When the user last sent anything.
+    last_heard: Cell<Instant>,
     look: Cell<(Theme, Keymap)>,
     completer: complete::Completer,
 }
@@ -112,6 +119,7 @@ impl Host {
     }
 
     fn take(self: &Rc<Self>, op: Op) {
+        self.note_presence();
         match op {
             Op::Prompt { text, piped } => self.submit(text, piped),
             Op::Steer { text } => self.steer(text),

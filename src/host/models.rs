@@ -44,6 +44,11 @@ impl Models {
         self.settings.model.clone().or_else(|| by_variable().map(str::to_owned))
     }
 
+    /// Whether a name stands for a model that termigo runs itself.
+    pub fn means_this_device(&self, name: &str) -> bool {
+        name == super::THIS_DEVICE && !self.registry.reachable_names().contains(&name)
+    }
+
     /// Takes `PROVIDER/MODEL`, a provider alone, or a model alone.
     pub async fn named(&self, name: &str) -> Result<Model> {
         let (provider, id) = self.split(name)?;

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
-use tokio::sync::Mutex;
+use tokio::{sync::Mutex, time::Instant};
 
 use super::{Handle, Host, Models, Site, connect};
 use crate::{
@@ -20,6 +20,7 @@ use crate::{
     protocol::{Effort, Message, Mode},
     provider::Model,
     store::{Entry, Session},
+    system::Services,
     tools::{self, User},
     workspace::Workspace,
 };
@@ -39,6 +40,16 @@ pub struct Setup {
     /// Whether anybody can answer questions.
     pub is_attended: bool,
     pub supervisor: Rc<Supervisor>,
+    pub services: Rc<Services>,
+}
+
+impl Setup {
+    /// A new, unattended session with the settings as they are.
+    pub fn new(site: Site, models: Models, model: Model, supervisor: Rc<Supervisor>) -> Self {
+        let (settings, services) = (models.settings.clone(), Rc::new(Services::new(supervisor.clone(), &site.home)));
+        let (keeps_model, mode, effort, resumed, is_attended) = Default::default();
+        Self { site, settings, models, model, keeps_model, mode, effort, resumed, is_attended, supervisor, services }
+    }
 }
 
 /// Starts serving a session on the current `LocalSet`.
@@ -59,6 +70,7 @@ pub fn open(setup: Setup) -> Result<Handle> {
         settings: Rc::new(settings),
         project: Rc::new(RefCell::new(project)),
         supervisor: setup.supervisor,
+        services: setup.services,
         queue: Rc::new(Queue::new(user.clone())),
         user,
     };
@@ -87,6 +99,7 @@ pub fn open(setup: Setup) -> Result<Handle> {
         has_work: Default::default(),
         is_running: Cell::new(false),
         cancel: RefCell::default(),
+        last_heard: Cell::new(Instant::now()),
         completer: Default::default(),
     });
     host.show_look();
@@ -99,7 +112,8 @@ pub fn open(setup: Setup) -> Result<Handle> {
 pub(super) struct Opener {
     pub home: PathBuf,
     pub root: PathBuf,
-    settings: Rc<Settings>,
+    pub settings: Rc<Settings>,
+    pub services: Rc<Services>,
     project: Rc<RefCell<Project>>,
     supervisor: Rc<Supervisor>,
     hidden_variables: Vec<String>,
@@ -157,7 +171,7 @@ impl Opener {
 }
 
 /// A misspelled deny rule would otherwise protect nothing, silently.
-fn check_tool_rules(settings: &Settings) -> Result<()> {
+pub(super) fn check_tool_rules(settings: &Settings) -> Result<()> {
     let permissions = &settings.permissions;
     for rule in permissions.allow.iter().chain(&permissions.ask).chain(&permissions.deny) {
         ensure!(

@@ -1,16 +1,15 @@
 //! Choosing a provider, its key and a model by questions: the first run, and `/provider`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use futures_util::future::join_all;
-use tokio::task::{JoinHandle, spawn_local};
 use ureq::http::Uri;
 
-use super::{Handle, Models, connect, models::KeyRejected};
+use super::{Models, models::KeyRejected};
 use crate::{
     config::{Keys, ProviderSettings, Url, edit::Editor},
-    protocol::{Choice, Event, Op, Question, Report, StopReason, short_count},
+    protocol::{Choice, Event, Question, Report, short_count},
     provider::{KeySource, Model, Provider},
     tools::User,
 };
@@ -25,27 +24,10 @@ pub enum Chosen {
     ThisDevice,
 }
 
-/// The handle's events end when the choice is made, or given up.
-pub fn first_run(mut models: Models, home: PathBuf) -> (Handle, JoinHandle<Option<(Models, Chosen)>>) {
-    let (handle, user, mut ops) = connect(true, models.registry.redactor.clone());
-    let task = spawn_local(async move {
-        user.show(Event::Look { theme: models.settings.theme, keymap: models.settings.keymap });
-        let listen = async {
-            while let Some(Op::Answer { id, answer }) = ops.recv().await {
-                user.answer(id, answer);
-            }
-        };
-        let mut guide = Guide { models: &mut models, user: &user, home: &home, offers_device: true };
-        guide.say("Welcome to termigo. Choose where its model runs; /provider changes that later.");
-        let chosen = tokio::select! {
-            chosen = guide.choose() => chosen,
-            () = listen => None,
-        };
-        let (session_id, text, usage) = Default::default();
-        user.tell(Event::End { session_id, stop_reason: StopReason::EndTurn, text, usage });
-        chosen.map(|chosen| (models, chosen))
-    });
-    (handle, task)
+pub async fn choose_at_first_run(models: &mut Models, user: &User, home: &Path) -> Option<Chosen> {
+    let mut guide = Guide { models, user, home, offers_device: true };
+    guide.say("Welcome to termigo. Choose where its model runs; /provider changes that later.");
+    guide.choose().await
 }
 
 pub async fn choose_beside_session(

@@ -41,6 +41,7 @@ impl Host {
         loop {
             let next = self.inbox.borrow_mut().pop_front();
             let Some((text, piped)) = next.or_else(|| Some((self.queue.next_prompt()?, None))) else {
+                self.opener.services.allow_sleep();
                 self.has_work.notified().await;
                 continue;
             };
@@ -102,7 +103,7 @@ impl Host {
             let was_planning = agent.policy().mode == Mode::Plan;
             let count = || agent.session.borrow().state.messages.len();
             let before = count();
-            let stop_reason = agent.run_turn(task, piped.take(), turn, cancel).await.map_err(|error| {
+            let stop_reason = self.attend(agent.run_turn(task, piped.take(), turn, cancel)).await.map_err(|error| {
                 if self.user.is_present && count() > before { anyhow!("{error:#}\n{AFTER_FAILURE}") } else { error }
             })?;
             if stop_reason != StopReason::EndTurn {
@@ -126,6 +127,7 @@ impl Host {
             text: "Carry out this plan? Or type a change.".into(),
             options: vec![CARRY_OUT.into(), NOT_YET.into()],
         };
+        self.opener.services.allow_sleep();
         let Some(Answer::Text(answer)) = self.user.ask(offer, cancel).await else { return Ok(None) };
         let is = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(answer.trim()));
         if is(&[CARRY_OUT, "y", "yes", "ok", "go", "go ahead", "do it"]) {

@@ -22,8 +22,12 @@ pub struct Download<'a> {
     pub sha256: Option<&'a str>,
 }
 
-/// Puts the file in place only once it is whole. `progress` gets the bytes so far.
-pub async fn download(settings: &Settings, wanted: &Download<'_>, progress: &mut dyn FnMut(u64)) -> Result<()> {
+/// Puts the file in place only once it is whole. `progress` gets the bytes so far, and in all if that is known.
+pub async fn download(
+    settings: &Settings,
+    wanted: &Download<'_>,
+    progress: &mut dyn FnMut(u64, Option<u64>),
+) -> Result<()> {
     let partial = wanted.target.with_extension("partial");
     wanted.target.parent().map_or(Ok(()), files::create_private_folder)?;
     let mut file = OpenOptions::new().append(true).create(true).open(&partial)?;
@@ -48,11 +52,13 @@ async fn attempt(
     client: &mut Client,
     wanted: &Download<'_>,
     file: &mut File,
-    progress: &mut dyn FnMut(u64),
+    progress: &mut dyn FnMut(u64, Option<u64>),
 ) -> Result<()> {
     let mut length = if wanted.sha256.is_some() { file.metadata()?.len() } else { 0 };
     let mut request = Request::get(wanted.url);
     request.headers.extend((length > 0).then(|| ("range".to_owned(), format!("bytes={length}-"))));
+    // A range and a digest are of the file as it is stored.
+    request.headers.extend(wanted.sha256.map(|_| ("accept-encoding".to_owned(), "identity".to_owned())));
     for _ in 0..MAX_REDIRECTS {
         let mut response = client.send(request.clone()).await?;
         match (response.status, response.header("location")) {
@@ -73,11 +79,12 @@ async fn attempt(
             }
         }
         file.set_len(length)?;
+        let total = response.header("content-length").and_then(|rest| rest.parse::<u64>().ok()?.checked_add(length));
         while let Some(chunk) = response.chunk().await? {
             length += chunk.len() as u64;
             ensure!(length <= wanted.max_bytes, "the download is larger than the {} bytes expected", wanted.max_bytes);
             file.write_all(&chunk).with_context(|| format!("cannot write {}", wanted.target.display()))?;
-            progress(length);
+            progress(length, total);
         }
         return Ok(());
     }

@@ -4,7 +4,7 @@ use std::{fmt, io::ErrorKind, time::Duration};
 
 use ureq::{Agent, Timeout, http::Uri};
 
-use crate::platform;
+use crate::platform::device;
 
 #[derive(Clone, Debug)]
 pub struct Error {
@@ -20,6 +20,10 @@ impl Error {
 
     pub fn transient(message: impl Into<String>) -> Self {
         Self { message: message.into(), transient: true }
+    }
+
+    pub(super) fn dns(host: &str) -> Self {
+        Self::transient(format!("DNS found no address for {host}; {}", device::dns_advice()))
     }
 }
 
@@ -46,7 +50,7 @@ impl Route {
 
     pub fn explain(&self, error: ureq::Error) -> Error {
         let peer = &self.peer;
-        let dns = || Error::transient(format!("DNS found no address for {peer}; {}", platform::dns_advice()));
+        let dns = || Error::dns(peer);
         match error {
             ureq::Error::HostNotFound | ureq::Error::Timeout(Timeout::Resolve) => dns(),
             ureq::Error::Timeout(Timeout::Connect) => {

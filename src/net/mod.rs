@@ -3,6 +3,7 @@
 //!
 //! ureq blocks, so each exchange runs on a plain thread that feeds a bounded channel.
 
+mod address;
 mod download;
 mod error;
 mod retry;
@@ -21,6 +22,7 @@ use ureq::{
     },
 };
 
+pub use address::{greet, links, resolve};
 pub use download::{Download, download};
 pub use error::Error;
 pub use retry::{Backoff, is_transient_status, retry_after};
@@ -80,7 +82,7 @@ impl Client {
 
     /// Resolves when the headers have come. Dropping the future or an unfinished response hangs up.
     pub async fn send(&mut self, request: Request) -> Result<Response<'_>, Error> {
-        let uri: Uri = request.url.parse().map_err(|_| Error::fatal("the address is not a valid URL; correct it"))?;
+        let uri: Uri = address::parse(&request.url)?;
         let stall = self.stall.unwrap_or(if is_loopback(&request.url) { DEFAULT_LOCAL_STALL } else { DEFAULT_STALL });
         let connection = self.connect(&uri, stall)?;
         let (agent, socket) = (connection.agent.clone(), connection.socket.clone());

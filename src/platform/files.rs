@@ -166,9 +166,19 @@ impl Staged {
     }
 }
 
+fn flock(file: &File, operation: libc::c_int) -> nix::Result<libc::c_int> {
+    // SAFETY: flock touches no memory, and the borrow keeps the descriptor open.
+    Errno::result(unsafe { libc::flock(file.as_raw_fd(), operation | libc::LOCK_NB) })
+}
+
 /// Locks the file until it is closed. False only if another process holds it: a filesystem without locks passes.
 pub fn try_lock(file: &File) -> bool {
-    // SAFETY: flock touches no memory, and the borrow keeps the descriptor open.
-    let result = unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) };
-    Errno::result(result) != Err(Errno::EWOULDBLOCK)
+    flock(file, libc::LOCK_EX) != Err(Errno::EWOULDBLOCK)
+}
+
+/// Joins the holders of a file, which is created if need be. `try_lock` then tells whether any other is left.
+pub fn lock_shared(path: &Path) -> io::Result<File> {
+    let file = create_private(path).or_else(|_| File::open(path))?;
+    let _ = flock(&file, libc::LOCK_SH);
+    Ok(file)
 }

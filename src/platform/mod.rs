@@ -1,6 +1,7 @@
 //! Everything that differs between Android and other Linux, decided at run time so that tests reach both.
 //! It knows nothing of agents, models or settings.
 
+pub mod device;
 pub mod files;
 
 use std::{
@@ -72,24 +73,13 @@ pub fn system_ca_bundle() -> Option<PathBuf> {
     termux.into_iter().chain(linux).find(|bundle| bundle.is_file())
 }
 
-/// Bytes that can be used without swapping. Android may hide this.
-pub fn available_memory() -> Option<u64> {
-    let report = std::fs::read_to_string("/proc/meminfo").ok()?;
-    let line = report.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?;
-    line.split_whitespace().next()?.parse::<u64>().ok()?.checked_mul(1024)
+/// The user's editor, as a command line.
+pub fn editor() -> Option<String> {
+    let installed = || ["nano", "vi"].into_iter().find(|name| find_program(name).is_some()).map(str::to_owned);
+    variable("VISUAL").or_else(|| variable("EDITOR")).or_else(installed)
 }
 
-/// The system in a few words, for the model.
-pub fn description() -> String {
-    let system = if termux_prefix().is_some() { "Android (Termux: no root, use pkg and $TMPDIR)" } else { "Linux" };
-    format!("{system}, {}", env::consts::ARCH)
-}
-
-/// What to try when a host name does not resolve.
-pub fn dns_advice() -> &'static str {
-    if termux_prefix().is_some() && !cfg!(target_os = "android") {
-        "this Linux build cannot use Android's resolver, so install the Android build"
-    } else {
-        "check the network and the address"
-    }
+/// What commands need as `TMPDIR`, where that is not set and `/tmp` will not do.
+pub fn missing_temporary_folder() -> Option<PathBuf> {
+    termux_prefix().filter(|_| path_variable("TMPDIR").is_none()).map(|prefix| prefix.join("tmp"))
 }

@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use nix::sys::signal::Signal;
+use nix::{sys::signal::Signal, unistd::Pid};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::unix::pipe,
@@ -19,6 +19,7 @@ use tokio::{
 };
 
 use super::{Capture, Child, Supervisor};
+use crate::platform::device;
 
 /// How long output is awaited after the command's end. A child that it left may hold the pipe for ever.
 const DRAIN: Duration = Duration::from_millis(50);
@@ -34,16 +35,21 @@ const READ_BYTES: usize = 64 << 10;
 /// Of the output between two looks at it. The start is kept, since a build's first error is there.
 const LIVE_BYTES: usize = 16 << 10;
 
+/// A server prints its address within this.
+const START_BYTES: usize = 4 << 10;
+
 pub struct Job {
     supervisor: Rc<Supervisor>,
     child: Child,
     input: Mutex<Option<pipe::Sender>>,
     output: RefCell<Capture>,
+    start: RefCell<Vec<u8>>,
     live: RefCell<Vec<u8>>,
     has_live_gap: Cell<bool>,
     /// Line breaks so far, and whether text follows the last.
     lines: Cell<(usize, bool)>,
     printed: Notify,
+    was_stopped: Cell<bool>,
     output_closed: watch::Sender<bool>,
 }
 
@@ -76,6 +82,8 @@ impl Job {
             child: supervisor.spawn(command)?,
             input: Mutex::new(input),
             output: RefCell::new(output),
+            start: RefCell::default(),
+            was_stopped: Cell::new(false),
             live: RefCell::default(),
             has_live_gap: Cell::new(false),
             lines: Cell::default(),
@@ -101,10 +109,26 @@ impl Job {
     }
 
     fn add_live(&self, bytes: &[u8]) {
-        let mut live = self.live.borrow_mut();
+        let (mut start, mut live) = (self.start.borrow_mut(), self.live.borrow_mut());
+        let room = START_BYTES - start.len();
+        start.extend(bytes.iter().take(room));
         let (kept, dropped) = bytes.split_at(bytes.len().min(LIVE_BYTES - live.len()));
         live.extend_from_slice(kept);
         self.has_live_gap.set(self.has_live_gap.get() || !dropped.is_empty());
+    }
+
+    /// The start of all its output, whatever has been taken.
+    pub fn first_output(&self) -> String {
+        plain(&String::from_utf8_lossy(&self.start.borrow()))
+    }
+
+    pub fn group(&self) -> Pid {
+        self.child.pid
+    }
+
+    /// Why it died, if that was not termigo's doing and can be guessed.
+    pub fn cause_of_death(&self) -> Option<&'static str> {
+        self.status().filter(|_| !self.was_stopped.get()).and_then(device::explain_kill)
     }
 
     pub fn printed_lines(&self) -> usize {
@@ -136,6 +160,7 @@ impl Job {
     }
 
     pub async fn stop(&self) {
+        self.was_stopped.set(self.was_stopped.get() || self.status().is_none());
         self.supervisor.stop(self.child.pid).await;
         // A process stuck in the kernel outlasts even KILL.
         let _ = timeout(DRAIN * 2, self.wait()).await;

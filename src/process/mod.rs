@@ -1,6 +1,7 @@
 //! Owns every child process: starts it, reaps it, and sees to it that none outlives termigo.
 //! It never knows what a command is for, or whether it was allowed.
 
+mod brief;
 mod capture;
 mod job;
 mod spill;
@@ -35,6 +36,7 @@ use tokio::{
 pub use capture::Capture;
 pub use job::{Job, describe_exit, plain};
 pub use spill::Spill;
+pub use table::is_alive;
 use watchdog::Watchdog;
 
 /// Between TERM and KILL: time to remove a lock file, not to finish a build.

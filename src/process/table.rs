@@ -2,7 +2,10 @@
 
 use std::{collections::HashMap, fs};
 
-use nix::unistd::{Pid, getpid, getsid};
+use nix::{
+    sys::signal::kill,
+    unistd::{Pid, getpid, getsid},
+};
 
 const MAX_COMMAND_LINE_CHARS: usize = 60;
 
@@ -35,6 +38,11 @@ impl Process {
         let folder = line.split(' ').next().and_then(|program| program.rfind('/')).map_or(0, |slash| slash + 1);
         line[folder..].chars().take(MAX_COMMAND_LINE_CHARS).collect()
     }
+}
+
+/// A process that has ended but not been reaped is not.
+pub fn is_alive(pid: Pid) -> bool {
+    Process::read(pid).map_or_else(|| kill(pid, None).is_ok(), |process| !process.is_dead)
 }
 
 pub fn scan() -> Vec<Process> {

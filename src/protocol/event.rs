@@ -139,6 +139,8 @@ pub enum Event {
 #[serde(rename_all = "snake_case")]
 pub enum Request {
     Copy(String),
+    /// The user seems to be away, and should know this.
+    Alert(String),
     Clear,
     ListKeys,
     Exit,

@@ -2,6 +2,7 @@
 
 mod choice;
 mod event;
+mod finding;
 mod fuzzy;
 mod message;
 mod question;
@@ -9,10 +10,11 @@ mod view;
 
 pub use choice::{Approval, Effort, Keymap, Mode, Protocol, Theme, ToolList};
 pub use event::{Event, Op, Request, StopReason};
+pub use finding::Finding;
 pub use fuzzy::best_matches;
 pub use message::{Block, Image, Message, Prompt, Reply, ToolCall, ToolResult, ToolSpec, Usage};
 pub use question::{Answer, Choice, Question};
-pub use view::{Completions, Report, Status, Waiting, counted, dollars, short_count};
+pub use view::{Completions, Report, Status, Waiting, counted, dollars, short_count, visible};
 
 use std::path::PathBuf;
 

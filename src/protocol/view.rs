@@ -1,6 +1,6 @@
 //! What a session gives a front end to show beside the conversation.
 
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
 use serde::{Deserialize, Serialize};
 
@@ -92,4 +92,20 @@ pub fn dollars(cost: f64) -> String {
 /// `1 line`, `2 lines`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Control characters and the marks that reorder text, written as escapes. They are shown and not dropped, since
+/// what the user approves must be all of what runs.
+pub fn visible(text: &str) -> Cow<'_, str> {
+    let is_hidden = |letter: char| {
+        (letter.is_control() && !matches!(letter, '\n' | '\t'))
+            || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(is_hidden) {
+        return text.into();
+    }
+    let mut shown = String::new();
+    text.chars()
+        .for_each(|letter| if is_hidden(letter) { shown.extend(letter.escape_debug()) } else { shown.push(letter) });
+    shown.into()
 }

@@ -1,6 +1,6 @@
 //! `bash`.
 
-use std::{io::Read, time::Duration};
+use std::{io::Read, process::ExitStatus, time::Duration};
 
 use anyhow::Result;
 use tokio::time::{sleep, timeout};
@@ -10,10 +10,12 @@ use super::{
     arguments::{Arguments, Kind, Parameter},
 };
 use crate::{
+    net,
     platform::files,
     policy::shell,
     process::{self, Job, describe_exit},
     protocol::{Effect, Event, ToolList, USERS_COMMAND, counted},
+    workspace::Background,
 };
 
 /// A build on a phone takes minutes.
@@ -114,7 +116,9 @@ async fn foreground(line: &str, limit: Duration, context: &Context) -> Result<Ou
     };
     let text = report(&job, &remark);
     Ok(match failure(&job) {
-        Some(exit) => Output::error(text).summed_up(exit.replace(" code", "")),
+        Some(_) => {
+            Output::error(text).summed_up(job.status().map(describe_exit).unwrap_or_default().replace(" code", ""))
+        }
         None if job.printed_lines() == 0 => Output::text(text),
         None => Output::text(text).summed_up(counted(job.printed_lines(), "line")),
     })
@@ -133,7 +137,7 @@ async fn background(line: &str, context: &Context) -> Result<Output> {
         format!("job {} is {}; the job tool can read, wait, write or stop it", started.id, state(&started.job));
     Ok(Output {
         is_error: failure(&started.job).is_some(),
-        ..Output::text(report(&started.job, &remark)).summed_up(format!("job {}", started.id))
+        ..Output::text(report(&started.job, &remark)).summed_up(job_summary(&started))
     })
 }
 
@@ -182,12 +186,22 @@ pub async fn watch(job: &Job, limit: Duration, context: &Context) -> Watched {
 }
 
 fn failure(job: &Job) -> Option<String> {
-    job.status().filter(|status| !status.success()).map(describe_exit)
+    job.status().filter(|status| !status.success()).map(|status| describe_end(job, status))
+}
+
+fn describe_end(job: &Job, status: ExitStatus) -> String {
+    describe_exit(status) + &job.cause_of_death().map_or(String::new(), |cause| format!(": {cause}"))
+}
+
+/// Points the user to `/open` where a job has printed the address of its server.
+fn job_summary(background: &Background) -> String {
+    let is_server = net::links(&background.job.first_output()).iter().any(|url| net::is_loopback(url));
+    format!("job {}{}", background.id, if is_server && background.job.is_running() { ", /open" } else { "" })
 }
 
 pub fn state(job: &Job) -> String {
     match job.status() {
-        Some(status) if !job.is_running() => format!("over, with {}", describe_exit(status)),
+        Some(status) if !job.is_running() => format!("over, with {}", describe_end(job, status)),
         _ => "running".into(),
     }
 }

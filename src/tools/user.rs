@@ -6,7 +6,7 @@ use std::{
     mem,
 };
 
-use tokio::sync::{mpsc::UnboundedSender, oneshot};
+use tokio::sync::{mpsc::UnboundedSender, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -18,6 +18,8 @@ pub struct User {
     /// Whether anybody can answer a question.
     pub is_present: bool,
     pub redactor: Redactor,
+    /// Whether a turn is held up by a question.
+    pub is_asking: watch::Sender<bool>,
     events: UnboundedSender<Event>,
     last_question: Cell<u64>,
     waiting: RefCell<HashMap<u64, oneshot::Sender<Answer>>>,
@@ -25,7 +27,14 @@ pub struct User {
 
 impl User {
     pub fn new(events: UnboundedSender<Event>, is_present: bool, redactor: Redactor) -> Self {
-        Self { is_present, redactor, events, last_question: Cell::new(0), waiting: RefCell::default() }
+        Self {
+            is_present,
+            redactor,
+            is_asking: watch::Sender::new(false),
+            events,
+            last_question: Cell::new(0),
+            waiting: RefCell::default(),
+        }
     }
 
     /// To whoever is watching, a script too.
@@ -52,7 +61,10 @@ impl User {
 
     /// `None` if the turn is interrupted first.
     pub async fn ask(&self, question: Question, cancel: &CancellationToken) -> Option<Answer> {
-        cancel.run_until_cancelled(self.ask_patiently(question)).await.flatten()
+        self.is_asking.send_replace(true);
+        let answer = cancel.run_until_cancelled(self.ask_patiently(question)).await.flatten();
+        self.is_asking.send_replace(false);
+        answer
     }
 
     /// For a question that wants text. `None` if the user declines, or nobody is there.

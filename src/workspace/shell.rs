@@ -70,7 +70,8 @@ impl Shell {
             .args(["-c", "--", line])
             .current_dir(&self.root)
             .env("PWD", &self.root)
-            .envs(UNATTENDED.iter().copied());
+            .envs(UNATTENDED.iter().copied())
+            .envs(platform::missing_temporary_folder().map(|folder| ("TMPDIR", folder)));
         // CDPATH would take `cd` somewhere that policy did not expect.
         for name in self.hidden_variables.iter().map(String::as_str).chain(["CDPATH"]) {
             command.env_remove(name);

@@ -100,6 +100,8 @@ fn a_paste_of_several_lines_is_one_prompt() {
     sandbox.server.script([say("finished")]);
     let terminal = Terminal::open(&sandbox, &[]);
     terminal.expect("\n>");
+    // Lines that are there before termigo reads count as typed ahead.
+    std::thread::sleep(std::time::Duration::from_millis(500));
     terminal.enter("one\rtwo\u{1b}[D\rthree");
     terminal.expect("three");
     std::thread::sleep(std::time::Duration::from_millis(200));

@@ -8,14 +8,7 @@ use std::{path::Path, rc::Rc};
 
 use anyhow::{Result, ensure};
 
-use crate::{
-    config::Settings,
-    front::terminal,
-    host::Models,
-    net::{self, Download},
-    process::Supervisor,
-    provider::Model,
-};
+use crate::{front::terminal, host::Models, process::Supervisor, provider::Model};
 use runtime::Runtime;
 pub use server::is_own_server;
 use weights::Weights;
@@ -31,6 +24,14 @@ pub async fn start_if_set_up(home: &Path, models: &mut Models, supervisor: &Rc<S
         "found no API key and no local server; {USE_A_KEY}, or pass --local to run a small model here"
     );
     set_up(weights, home, models, supervisor).await
+}
+
+/// For `termigo doctor`.
+pub fn state(home: &Path) -> Result<String> {
+    let weights = Weights::default_for_this_device(home);
+    ensure!(runtime::find(home).is_some(), "llama-server is missing; `termigo --local` installs it");
+    ensure!(weights.size_to_download().is_none(), "{} is missing; `termigo --local` downloads it", weights.name());
+    Ok(format!("{} on this device", weights.name()))
 }
 
 /// `wanted` is a file, a Hugging Face name, or empty for the default.
@@ -71,21 +72,4 @@ fn announce(steps: &[String]) -> Result<()> {
     terminal::remark(&format!("To run a model here, termigo will\n- {}", steps.join("\n- ")));
     ensure!(!terminal::is_interactive() || terminal::confirm("Go ahead?"), "nothing was set up; {USE_A_KEY}");
     Ok(())
-}
-
-/// `total` is the expected size, if that is known.
-async fn download_with_progress(settings: &Settings, wanted: &Download<'_>, total: Option<u64>) -> Result<()> {
-    let mut shown = None;
-    let mut show = |bytes: u64| {
-        let megabytes = bytes / 1_000_000;
-        if shown.replace(megabytes) != Some(megabytes) {
-            let of_total = total.map_or(String::new(), |total| {
-                format!(" of {} ({}%)", total.div_ceil(1_000_000), bytes * 100 / total.max(1))
-            });
-            terminal::progress(&format!("{megabytes} MB{of_total}"));
-        }
-    };
-    let outcome = net::download(settings, wanted, &mut show).await;
-    terminal::progress(if outcome.is_ok() { "Downloaded.                \n" } else { "\n" });
-    outcome
 }

@@ -80,7 +80,7 @@ impl Runtime {
             Self::Release { url } => {
                 let target = home.join("llama.cpp.tar.gz");
                 let wanted = Download { url, target: &target, max_bytes: MAX_RELEASE_BYTES, sha256: None };
-                super::download_with_progress(settings, &wanted, None).await.context("cannot download llama.cpp")?;
+                crate::cli::progress::download(settings, &wanted).await.context("cannot download llama.cpp")?;
                 fs::create_dir_all(folder(home))?;
                 run(Command::new("tar")
                     .arg("-xzf")

@@ -45,7 +45,7 @@ struct Lfs {
 impl Weights {
     /// One that is here already, else the best that leaves as much memory free as it takes.
     pub fn default_for_this_device(home: &Path) -> Self {
-        let fits = |(_, size): &&(_, u64)| platform::available_memory().is_some_and(|free| free >= size * 2);
+        let fits = |(_, size): &&(_, u64)| platform::device::available_memory().is_some_and(|free| free >= size * 2);
         let (repository, size) = DEFAULTS.iter().find(fits).unwrap_or(&DEFAULTS[1]);
         let cached = DEFAULTS.iter().find_map(|(repository, _)| cached(&folder(home, repository), None));
         cached.map_or_else(
@@ -110,7 +110,7 @@ impl Weights {
             max_bytes: file.size,
             sha256: file.lfs.as_ref().map(|lfs| lfs.oid.as_str()),
         };
-        super::download_with_progress(settings, &wanted, Some(file.size))
+        crate::cli::progress::download(settings, &wanted)
             .await
             .with_context(|| format!("cannot download {repository}; running termigo again continues the download"))?;
         Ok(target)

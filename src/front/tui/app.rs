@@ -5,6 +5,7 @@ use std::mem;
 use tokio::time::Instant;
 
 use super::{
+    alert,
     clipboard::Clipboard,
     composer::{Action, Composer},
     dialog::{self, Dialog},
@@ -164,6 +165,7 @@ impl App {
                 self.effects.push(Effect::Write(sequence));
                 self.feed.remark(&remark);
             }
+            Request::Alert(text) => self.effects.push(Effect::Write(alert::sequence(&text))),
             Request::Clear => self.effects.push(Effect::ClearScreen("The session goes on; /new starts another.")),
             Request::ListKeys => self
                 .feed

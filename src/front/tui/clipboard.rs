@@ -19,8 +19,7 @@ pub struct Clipboard {
 impl Clipboard {
     /// Returns the sequence to send, and what to tell the user.
     pub fn copy(&mut self, text: &str) -> (String, String) {
-        // An escape in it could end a bracketed paste early, wherever it is pasted.
-        let text = visible(&text.replace("\r\n", "\n")).into_owned();
+        let text = visible(text).into_owned();
         let start = self.unfinished.take().filter(|(earlier, _)| *earlier == text).map_or(0, |(_, sent)| sent);
         let part = clip(&text[start..], MAX_BYTES);
         let (sequence, end) = (format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(part)), start + part.len());

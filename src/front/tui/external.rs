@@ -8,10 +8,7 @@ use super::{Device, keyboard::MAX_PASTE_BYTES};
 use crate::platform::{self, files};
 
 pub async fn edit(draft: &str, device: &Device) -> Result<String> {
-    let installed =
-        || ["nano", "vi"].into_iter().find(|name| platform::find_program(name).is_some()).map(str::to_owned);
-    let editor = platform::variable("VISUAL").or_else(|| platform::variable("EDITOR")).or_else(installed);
-    let editor = editor.context("found no editor; set EDITOR to one, such as nano")?;
+    let editor = platform::editor().context("found no editor; set EDITOR to one, such as nano")?;
     // Android has no folder for temporary files that every build could count on.
     files::create_private_folder(&device.home)?;
     let mut file = tempfile::Builder::new()

@@ -1,5 +1,6 @@
 //! The terminal interface. This file owns the terminal and the clock; `app` decides what is shown.
 
+mod alert;
 mod app;
 mod call;
 mod clipboard;

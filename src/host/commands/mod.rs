@@ -1,5 +1,6 @@
 //! Slash commands, written once for every front end. One table drives them, their completion and `/help`.
 
+mod device;
 mod diff;
 mod queue;
 mod reports;
@@ -79,8 +80,13 @@ static COMMANDS: &[Command] = &[
     command("context", "", "what fills the window", Now(reports::context)),
     command("diff", "", "uncommitted changes", Later(|host, _| Box::pin(diff::run(host)))),
     command("show", "[WHAT]", "a call's whole output", Now(show::run)).completed_by(show::subjects),
-    command("copy", "[code]", "copy the last answer", Now(show::copy))
+    command("copy", "[code]", "copy the last answer", Later(|host, what| Box::pin(show::copy(host, what))))
         .completed_by(|_| vec![Choice::new("code", "only its last code block")]),
+    command("paste", "", "from the phone's clipboard", Later(|host, _| Box::pin(device::paste(host)))),
+    command("voice", "", "dictate a prompt", Later(|host, _| Box::pin(device::voice(host)))),
+    command("open", "[URL]", "a link or a dev server", Later(|host, url| Box::pin(device::open(host, url))))
+        .completed_by(device::links),
+    command("doctor", "", "check your set-up", Later(|host, _| Box::pin(device::doctor(host)))),
     command("init", "[HINT]", "write AGENTS.md", Run::Task(prompt::INIT)),
     command("theme", "[NAME]", "change the colours", Run::Setting(&settings::THEME)),
     command("keymap", "[NAME]", "emacs or vi editing", Run::Setting(&settings::KEYMAP)),

@@ -10,7 +10,7 @@ use crate::{
     host::Host,
     platform::files,
     process::plain,
-    protocol::{Block, Choice, Event, Message, Reply, Report, Request, ToolCall, ToolResult, clip},
+    protocol::{Block, Choice, Event, Message, Reply, Report, Request, ToolCall, ToolResult, clip, counted, visible},
 };
 
 /// More would push itself out of a terminal's scrollback.
@@ -109,7 +109,7 @@ fn call(agent: &Agent, number: usize) -> Result<Report> {
     Ok(Report::Verbatim(format!("{title}\n{}", output.trim_end())))
 }
 
-pub(super) fn copy(host: &Host, what: &str) -> Result<Report> {
+pub(super) async fn copy(host: &Host, what: &str) -> Result<Report> {
     ensure!(host.user.is_present, "/copy needs a terminal; in a script, pipe termigo's output");
     let agent = host.agent();
     let answer = replies(&agent.session.borrow().state.messages)
@@ -121,6 +121,11 @@ pub(super) fn copy(host: &Host, what: &str) -> Result<Report> {
         "code" => last_code_block(&answer).context("the last answer has no code block; /copy takes all of it")?,
         _ => bail!("write /copy for the last answer, or /copy code for its last code block"),
     };
+    // An escape in it could end a bracketed paste early, wherever it is pasted.
+    let text = visible(&host.user.redactor.redact(text).replace("\r\n", "\n")).into_owned();
+    if host.opener.services.copy(&text).await {
+        return Ok(Report::Text(format!("Copied {}.", counted(text.lines().count(), "line"))));
+    }
     host.user.show(Event::Request { request: Request::Copy(text) });
     Ok(Report::Nothing)
 }

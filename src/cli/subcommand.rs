@@ -1,0 +1,93 @@
+//! The subcommands. One table drives their parsing, their help, the man page and the completions.
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+use futures_util::future::LocalBoxFuture;
+use lexopt::{Arg, Parser, ValueExt};
+
+use super::{Usage, config, doctor, manual, models, smoke, update};
+
+pub static SUBCOMMANDS: &[Subcommand] =
+    &[models::MODELS, config::CONFIG, doctor::DOCTOR, smoke::SMOKE, update::UPDATE, manual::COMPLETIONS];
+
+pub struct Subcommand {
+    pub name: &'static str,
+    pub about: &'static str,
+    /// Each action, operand and option as it is written, with what it does.
+    pub words: &'static [(&'static str, &'static str)],
+    /// Gives the exit code.
+    pub run: for<'a> fn(&'a Given) -> LocalBoxFuture<'a, Result<u8>>,
+}
+
+pub struct Given {
+    pub subcommand: &'static Subcommand,
+    pub wants_help: bool,
+    options: Vec<(String, String)>,
+    operands: Vec<String>,
+}
+
+impl Subcommand {
+    /// Laid out for 44 columns.
+    pub fn help(&self) -> String {
+        let width = self.words.iter().map(|(word, _)| word.len()).max().unwrap_or(0) + 2;
+        let row = |(word, about): &(&str, &str)| {
+            format!("\n{word:width$}{}", about.replace('\n', &format!("\n{:width$}", "")))
+        };
+        format!("termigo {}: {}\n{}", self.name, self.about, self.words.iter().map(row).collect::<String>())
+    }
+
+    fn option(&self, name: &str) -> Option<&'static str> {
+        let is_it = |word: &&str| word.split(' ').next().and_then(|first| first.strip_prefix("--")) == Some(name);
+        self.words.iter().map(|(word, _)| *word).find(is_it)
+    }
+
+    pub fn parse(&'static self, words: Vec<OsString>) -> Result<Given, lexopt::Error> {
+        let wants_help = words.first().is_some_and(|first| first == "help" || first == "--help" || first == "-h");
+        let mut given = Given { subcommand: self, wants_help, options: Vec::new(), operands: Vec::new() };
+        // Where there are no options, a value may start with a dash.
+        let has_options = self.words.iter().any(|(word, _)| word.starts_with("--"));
+        let mut parser = Parser::from_args((!has_options).then(|| "--".into()).into_iter().chain(words));
+        while let Some(argument) = parser.next()? {
+            match argument {
+                Arg::Value(operand) => given.operands.push(operand.string()?),
+                Arg::Long("help") | Arg::Short('h') => given.wants_help = true,
+                Arg::Long(name) if self.option(name).is_some() => {
+                    let (takes_value, name) = (self.option(name).is_some_and(|word| word.contains(' ')), name.into());
+                    given.options.push((name, if takes_value { parser.value()?.string()? } else { String::new() }));
+                }
+                other => return Err(other.unexpected()),
+            }
+        }
+        Ok(given)
+    }
+}
+
+impl Given {
+    pub fn value(&self, option: &str) -> Option<&str> {
+        self.options.iter().rfind(|(name, _)| name == option).map(|(_, value)| value.as_str())
+    }
+
+    pub fn has(&self, option: &str) -> bool {
+        self.value(option).is_some()
+    }
+
+    pub fn operands(&self) -> Vec<&str> {
+        self.operands.iter().map(String::as_str).collect()
+    }
+
+    /// `termigo update the docs` was meant as a prompt.
+    pub fn expect_no_operands(&self) -> Result<(), Usage> {
+        let name = self.subcommand.name;
+        match self.operands.join(" ") {
+            words if words.is_empty() => Ok(()),
+            words => Err(Usage(format!(
+                "termigo {name} takes only options; as a prompt, quote it: termigo \"{name} {words}\""
+            ))),
+        }
+    }
+
+    pub fn misuse(&self) -> Usage {
+        Usage(format!("that is not how it is used\n\n{}", self.subcommand.help()))
+    }
+}

@@ -1,0 +1,89 @@
+//! Calling back a user who has turned away, and keeping the phone awake meanwhile.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+
+use super::Host;
+use crate::{
+    platform::files,
+    protocol::{Event, Request, StopReason, Waiting},
+};
+
+/// Since the last thing that the user sent. Sooner than this, they are still watching.
+const DEFAULT_AWAY_SECONDS: u32 = 20;
+
+const QUESTION: &str = "Waiting for your answer";
+
+impl Host {
+    pub(super) fn note_presence(&self) {
+        self.last_heard.set(Instant::now());
+        self.opener.services.withdraw_notification();
+    }
+
+    fn away_from(&self) -> Instant {
+        let seconds = self.opener.settings.notify_after.unwrap_or(DEFAULT_AWAY_SECONDS);
+        self.last_heard.get() + Duration::from_secs(seconds.min(u16::MAX.into()).into())
+    }
+
+    /// The text says nothing of the work, since a locked screen shows it.
+    fn alert(&self, text: &'static str) {
+        let (root, services) = (&self.opener.root, &self.opener.services);
+        if self.opener.settings.notify == Some(false) || Instant::now() < self.away_from() {
+            return;
+        }
+        if services.can_notify() {
+            let title = format!("termigo: {}", root.file_name().unwrap_or_default().display());
+            services.notify(format!("termigo-{}", files::name_for(root)), title, text);
+        } else {
+            self.user.show(Event::Request { request: Request::Alert(text.into()) });
+        }
+    }
+
+    pub(super) async fn attend(
+        &self,
+        turn: impl Future<Output = anyhow::Result<StopReason>>,
+    ) -> anyhow::Result<StopReason> {
+        self.keep_awake();
+        let stopped = tokio::select! {
+            stopped = turn => stopped,
+            never = self.attend_questions() => never,
+        };
+        let Waiting { queued, is_held, .. } = self.queue.get();
+        match stopped {
+            Ok(StopReason::Interrupted) => {}
+            Ok(StopReason::EndTurn) if !queued.is_empty() && !is_held => {}
+            Ok(StopReason::EndTurn) => self.alert("Finished"),
+            _ => self.alert("Stopped before the end"),
+        }
+        stopped
+    }
+
+    fn keep_awake(&self) {
+        if self.opener.settings.wake_lock == Some(true) {
+            self.opener.services.keep_awake();
+        }
+    }
+
+    async fn attend_questions<Never>(&self) -> Never {
+        let (mut is_asking, services) = (self.user.is_asking.subscribe(), &self.opener.services);
+        loop {
+            let _ = is_asking.wait_for(|is_asking| *is_asking).await;
+            // A bell is output, and so cannot come later. A notification can, if the question is still open then.
+            let can_wait = services.can_notify();
+            if !can_wait {
+                self.alert(QUESTION);
+            }
+            if (can_wait || services.is_keeping_awake())
+                && timeout_at(self.away_from(), is_asking.wait_for(|is_asking| !is_asking)).await.is_err()
+            {
+                if can_wait {
+                    self.alert(QUESTION);
+                }
+                services.allow_sleep();
+            }
+            let _ = is_asking.wait_for(|is_asking| !is_asking).await;
+            self.keep_awake();
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! Web addresses in text, and whether one can be reached at all.
+
+use std::{
+    net::ToSocketAddrs,
+    time::{Duration, SystemTime},
+};
+
+use linkify::{LinkFinder, LinkKind};
+use tokio::{task::spawn_blocking, time::timeout};
+use ureq::http::Uri;
+
+use super::{Client, Error, Request, route};
+use crate::config::Settings;
+
+const GREETING_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// The http and https addresses in a text. A server that says it listens everywhere is reached as `localhost`.
+pub fn links(text: &str) -> Vec<String> {
+    let mut finder = LinkFinder::new();
+    let found = finder.kinds(&[LinkKind::Url]).links(text).map(|link| link.as_str());
+    let web = found.filter(|url| url.starts_with("http://") || url.starts_with("https://"));
+    web.map(|url| url.replacen("://0.0.0.0", "://localhost", 1)).collect()
+}
+
+pub(super) fn parse(url: &str) -> Result<Uri, Error> {
+    url.parse().map_err(|_| Error::fatal("the address is not a valid URL; correct it"))
+}
+
+/// Looks up the host that a request would connect to, which may be a proxy, and returns its name.
+pub async fn resolve(url: &str) -> Result<String, Error> {
+    let uri = parse(url)?;
+    let first_hop = route::proxy(&uri)?.map_or(uri, |proxy| proxy.uri().clone());
+    let host = first_hop.host().unwrap_or_default().to_owned();
+    let lookup = format!("{host}:0");
+    match timeout(GREETING_TIMEOUT, spawn_blocking(move || lookup.to_socket_addrs())).await {
+        Ok(Ok(Ok(_))) => Ok(host),
+        _ => Err(Error::dns(&host)),
+    }
+}
+
+/// Asks a server for its front page, with no key. Any answer will do; returns the time that it gives.
+pub async fn greet(settings: &Settings, url: &str) -> Result<Option<SystemTime>, Error> {
+    let uri = parse(url)?;
+    let server = uri.authority().map_or("", |authority| authority.as_str());
+    let mut client = Client::new(settings);
+    let request = Request::get(format!("{}://{server}/", uri.scheme_str().unwrap_or_default()));
+    let response = timeout(GREETING_TIMEOUT, client.send(request)).await;
+    let response = response.map_err(|_| Error::transient(format!("{server} does not answer; check the network")))??;
+    Ok(response.header("date").and_then(|date| httpdate::parse_http_date(date).ok()))
+}
