@@ -16,7 +16,7 @@ fn job(action: &str) -> Step {
 fn both_streams_come_in_order_with_the_exit_status() {
     let sandbox = Sandbox::new();
     assert_eq!(sandbox.err(bash("echo out; echo err >&2; echo more; exit 3")), "out\nerr\nmore\n[exit code 3]");
-    assert_eq!(sandbox.err(bash("kill -9 $$")), "[killed by SIGKILL]");
+    assert_eq!(sandbox.err(bash("kill -9 $$")), "[killed by SIGKILL: perhaps for lack of memory]");
     assert_eq!(sandbox.ok(bash(r"printf '\033[31mred\033[0m\n10%%\r100%%\ncaf\351\r\n'")), "red\n100%\ncaf\u{fffd}");
 }
 

@@ -1,3 +1,5 @@
+pub mod faults;
+pub mod release;
 mod replies;
 mod sandbox;
 mod server;

@@ -39,6 +39,22 @@ impl Sandbox {
         sandbox
     }
 
+    /// As far as termigo can tell.
+    pub fn termux() -> Self {
+        let mut sandbox = Self::new();
+        sandbox.set("TERMUX_VERSION", "0.118.3");
+        sandbox.set("PREFIX", &sandbox.home.display().to_string());
+        sandbox
+    }
+
+    /// Puts a shell script first on PATH.
+    pub fn program_named(&mut self, name: &str, script: &str) {
+        self.write("../script", format!("#!/bin/sh\n{script}\n"));
+        // By another process, since a file that this one has open for writing cannot be run.
+        self.shell(&format!("mkdir -p ../bin; cp ../script ../bin/{name}; chmod +x ../bin/{name}"));
+        self.set("PATH", &format!("{}/bin:{}", self.home.display(), env::var("PATH").unwrap()));
+    }
+
     pub fn set(&mut self, name: &str, value: &str) {
         self.variables.push((name.into(), value.into()));
     }
@@ -119,7 +135,10 @@ impl Sandbox {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let program = Self::program();
+        self.command_for(&Self::program(), arguments)
+    }
+
+    pub fn command_for(&self, program: &[String], arguments: &[&str]) -> Command {
         let mut command = self.isolated(&program[0]);
         command.args(&program[1..]).args(arguments).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

@@ -1,0 +1,44 @@
+//! A system that lacks something: the kernel refuses chosen calls, as Android and its shared storage do.
+
+use std::{env, os::unix::process::CommandExt, process::Command};
+
+use nix::{errno::Errno, libc};
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+
+#[cfg(target_arch = "x86_64")]
+const OLD_RENAME: &[libc::c_long] = &[libc::SYS_rename];
+#[cfg(not(target_arch = "x86_64"))]
+const OLD_RENAME: &[libc::c_long] = &[];
+
+#[cfg(target_arch = "x86_64")]
+const OLD_LINKS_AND_MODES: &[libc::c_long] = &[libc::SYS_link, libc::SYS_symlink, libc::SYS_chmod];
+#[cfg(not(target_arch = "x86_64"))]
+const OLD_LINKS_AND_MODES: &[libc::c_long] = &[];
+
+pub fn renames() -> Vec<libc::c_long> {
+    [OLD_RENAME, &[libc::SYS_renameat, libc::SYS_renameat2]].concat()
+}
+
+pub fn missing_on_shared_storage() -> Vec<libc::c_long> {
+    let calls = [
+        libc::SYS_flock,
+        libc::SYS_linkat,
+        libc::SYS_symlinkat,
+        libc::SYS_fchmod,
+        libc::SYS_fchmodat,
+        libc::SYS_fchown,
+    ];
+    [OLD_LINKS_AND_MODES, &calls].concat()
+}
+
+/// For the command and all that it starts.
+pub fn refusing(mut command: Command, calls: &[libc::c_long], error: Errno) -> Command {
+    #[allow(clippy::useless_conversion, reason = "a long is 32 bits wide on some targets")]
+    let rules = calls.iter().map(|call| (i64::from(*call), Vec::new())).collect();
+    let (refuse, processor) = (SeccompAction::Errno(error as u32), env::consts::ARCH.try_into().unwrap());
+    let filter =
+        BpfProgram::try_from(SeccompFilter::new(rules, SeccompAction::Allow, refuse, processor).unwrap()).unwrap();
+    // SAFETY: applying the filter makes two system calls and does not allocate.
+    unsafe { command.pre_exec(move || seccompiler::apply_filter(&filter).map_err(|_| Errno::EPERM.into())) };
+    command
+}
