@@ -190,7 +190,7 @@ uninstall() {
 
 # In the prefix: a rename does not cross filesystems, and the temporary folder may be missing or forbid running.
 make_work_folder() {
-    mkdir -p "$prefix/bin" 2>/dev/null && work=$(mktemp -d "$prefix/bin/.termigo-XXXXXX" 2>/dev/null) ||
+    work=$(mkdir -p "$prefix/bin" 2>/dev/null && mktemp -d "$prefix/bin/.termigo-XXXXXX" 2>/dev/null) ||
         fail "cannot write to $prefix/bin; free some space, or set PREFIX to a folder of your own"
     trap 'rm -rf "$work"' EXIT
     trap 'exit 130' HUP INT TERM

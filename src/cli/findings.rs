@@ -12,8 +12,10 @@ use crate::{
 
 pub fn print(finding: &Finding) -> io::Result<()> {
     // A problem is a whole sentence, which needs the screen's width.
-    let gap = if finding.detail.len() > 28 { "\n     " } else { " " };
-    say(format!("{:14}{gap}{}", finding.heading(), finding.detail).replace(" \n", "\n").trim_end())
+    match (finding.heading(), &finding.detail) {
+        (heading, detail) if detail.len() > 28 => say(&format!("{heading}\n     {detail}")),
+        (heading, detail) => say(&format!("{heading:15} {detail}")),
+    }
 }
 
 /// `extra` is an object of more fields.

@@ -181,7 +181,7 @@ async fn process_killer(services: &Services) -> Result<String> {
         }
         Some(32 | 33) => "run `adb shell settings put global settings_enable_monitor_phantom_procs false`",
         Some(_) => "turn on \"Disable child process restrictions\" in the developer options",
-        None => "Android 14 and newer have \"Disable child process restrictions\" in the developer options",
+        None => "look for \"Disable child process restrictions\" in the developer options",
     };
     bail!(
         "Android 12 and newer kill child processes beyond 32, and busy ones, with signal 9; if commands die, {remedy}"

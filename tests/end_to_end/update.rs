@@ -41,7 +41,7 @@ fn it_takes_only_the_expected_entries_of_the_highest_version_and_keeps_the_old_b
 
     assert_has(update(&sandbox, &["--check"]).exits(0).stdout, "9.10.0 is available");
     assert!(is_the_original(&sandbox, INSTALLED));
-    assert_has(update(&sandbox, &[]).exits(0).stdout, "to 9.10.0");
+    assert_has(update(&sandbox, &[]).exits(0).stdout, "Installed termigo 9.10.0");
     assert_eq!(sandbox.shell(INSTALLED), format!("termigo 9.10.0 ({target})\n"));
     assert!(is_the_original(&sandbox, PREVIOUS));
     assert_eq!(sandbox.read(MAN_PAGE), "of 9.10.0");

@@ -82,7 +82,7 @@ async fn update(wanted: Option<Version>, only_checks: bool) -> Result<String> {
     ensure!(said == expected, "the download should be {expected}, but says that it is {said:.80}");
     place.replace_binary(&new)?;
     place.refresh_extras();
-    Ok(format!("Updated termigo from {current} to {version}; `termigo update --rollback` undoes that."))
+    Ok(format!("Installed termigo {version} in place of {current}; `termigo update --rollback` undoes that."))
 }
 
 async fn roll_back() -> Result<String> {
