@@ -8,6 +8,7 @@ set -eu
 # scripts/release fills these in.
 stamped_release_base_url=
 stamped_source_url=
+stamped_prerelease=
 
 extras='share/bash-completion/completions/termigo
 share/doc/termigo/LICENSE
@@ -100,13 +101,16 @@ sha256() {
     fi
 }
 
-# Sets $version and $checksum from SHA256SUMS: the wanted version, else the highest.
+# Sets $version and $checksum from SHA256SUMS: the wanted version, else the highest. 1.0.0-rc.1 sorts as
+# 1.0.0.0.rc.1, below 1.0.0.1.
 choose_release() {
     fetch SHA256SUMS
     # Without a byte order mark and CRLF, as an editor may have saved it.
     found=$(LC_ALL=C tr -cd '\n -~' <"$work/SHA256SUMS" |
         sed -n "s/^\([0-9a-fA-F]\{64\}\)  *[*]\{0,1\}termigo-\([0-9][0-9A-Za-z.+-]*\)-$target\.tar\.gz *\$/\2 \1/p" |
-        sort -t . -k 1,1n -k 2,2n -k 3,3n | awk -v wanted="$version" 'wanted == "" || $1 == wanted' | tail -n 1)
+        awk -v wanted="$version" 'wanted == "" || $1 == wanted { key = $1; sub(/-|$/, $1 ~ /-/ ? ".0." : ".1.", key); print key, $0 }' |
+        sort -t . -k 1,1n -k 2,2n -k 3,3n -k 4,4n -k 5,5 -k 6,6n | tail -n 1)
+    found=${found#* }
     [ -n "$found" ] || fail "$base/SHA256SUMS has no checksum of termigo ${version:+$version }for $target. Nothing was changed."
     version=${found% *}
     checksum=$(say "${found#* }" | tr A-F a-f)
@@ -121,7 +125,8 @@ unpack() {
     for path in bin/termigo $extras; do
         mkdir -p "$work/new/${path%/*}"
         tar -xzOf "$work/$name.tar.gz" "$name/$path" >"$work/new/$path" 2>/dev/null && [ -s "$work/new/$path" ] && continue
-        fail "$name.tar.gz lacks $name/$path, so it is no release for $target. Nothing was changed."
+        rm -f "$work/new/$path"
+        [ "$path" != bin/termigo ] || fail "$name.tar.gz lacks $name/$path, so it is no release for $target. Nothing was changed."
     done
 }
 
@@ -184,6 +189,7 @@ uninstall() {
     done
     [ -n "$removed" ] || fail "termigo is not installed in $prefix; set PREFIX to where it is"
     [ -z "$is_dry" ] || return 0
+    rm -rf "$prefix/bin/.termigo-update"
     rmdir "$prefix/share/doc/termigo" 2>/dev/null || :
     say "Removed termigo. Your sessions, settings and keys are still in ${TERMIGO_HOME:-${HOME:-}/.termigo}"
 }
@@ -225,6 +231,8 @@ install_release() {
     *) fail "TERMIGO_TARGET is $target; use android-armv7, android-arm64, linux-armv7, linux-arm64 or linux-x64" ;;
     esac
     base=${TERMIGO_RELEASE_BASE_URL:-$stamped_release_base_url}
+    # A forge's "latest" passes over a pre-release.
+    version=${version:-$stamped_prerelease}
     base=${base%/}
     case $base in
     http://* | https://* | file://*) ;;
@@ -270,6 +278,11 @@ main() {
     prefix=${prefix%/}
     binary=$prefix/bin/termigo previous=$prefix/bin/.termigo.previous
     [ ! -d "$binary" ] || fail "$binary is a folder; move it away"
+    # Other projects use the name. One that says nothing may be a broken termigo, and is kept as the previous one.
+    case $("$binary" --version 2>/dev/null) in
+    "" | "termigo "*" ("*")") ;;
+    *) fail "$binary is another program of that name; move it away, or set PREFIX to another folder" ;;
+    esac
     case $action in
     install) install_release ;;
     build) install_from_source ;;

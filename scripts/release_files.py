@@ -15,6 +15,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 # 2020-01-01. tar calls a time of 0 implausible.
 TIME = int(os.environ.get("SOURCE_DATE_EPOCH", 1577836800))
+ADDRESSES = {name: os.environ.get(f"TERMIGO_{name}_URL", "") for name in ("RELEASE_BASE", "SOURCE")}
 LICENCE_NAMES = ("licen", "copying", "copyright", "notice", "unlicense")
 
 
@@ -64,10 +65,22 @@ def archive(target: str, triple: str, binary: str, manuals: str, folder: str) ->
     (Path(folder) / f"{name}.tar.gz").write_bytes(gzip.compress(packed.getvalue(), mtime=0))
 
 
-def index(folder: str) -> None:
-    """Covers every archive of this version, so that targets can be built one by one."""
-    dist, current = Path(folder), version()
-    addresses = {name: os.environ.get(f"TERMIGO_{name}_URL", "") for name in ("RELEASE_BASE", "SOURCE")}
+def source_digest() -> str:
+    """Of what goes into a binary."""
+    paths = [ROOT / "Cargo.toml", ROOT / "Cargo.lock", *sorted((ROOT / "src").rglob("*"))]
+    contents = b"".join(path.read_bytes() for path in paths if path.is_file())
+    return hashlib.sha256(contents + json.dumps(ADDRESSES).encode()).hexdigest()
+
+
+def index(staged: str, folder: str) -> None:
+    """Keeps the earlier archives of the same source and addresses, so that targets can be built one by one."""
+    dist, current, source = Path(folder), version(), source_digest()
+    manifest_path = dist / "release-manifest.json"
+    if not manifest_path.exists() or source not in manifest_path.read_text():
+        for stale in dist.glob(f"termigo-{current}-*.tar.gz"):
+            stale.unlink()
+    for new in Path(staged).glob("*.tar.gz"):
+        new.rename(dist / new.name)
     targets = [line.split()[0] for line in (ROOT / "release/targets").read_text().splitlines() if line[0] != "#"]
     built = [(target, path) for target in targets if (path := dist / f"termigo-{current}-{target}.tar.gz").exists()]
     artifacts = [
@@ -79,17 +92,19 @@ def index(folder: str) -> None:
         }
         for target, path in built
     ]
-    manifest = {"schema": 1, "product": "termigo", "version": current, "artifacts": artifacts}
-    (dist / "release-manifest.json").write_text(json.dumps(manifest, indent=2) + "\n")
+    manifest = {"schema": 1, "product": "termigo", "version": current, "source": source, "artifacts": artifacts}
+    manifest_path.write_text(json.dumps(manifest, indent=2) + "\n")
     (dist / "SHA256SUMS").write_text("".join(f"{artifact['sha256']}  {artifact['name']}\n" for artifact in artifacts))
 
     installer = (ROOT / "release/install.sh").read_text()
-    for name, address in addresses.items():
+    for name, address in ADDRESSES.items():
         installer = installer.replace(f"stamped_{name.lower()}_url=\n", f"stamped_{name.lower()}_url='{address}'\n")
+    if "-" in current:
+        installer = installer.replace("stamped_prerelease=\n", f"stamped_prerelease='{current}'\n")
     (dist / "install.sh").write_text(installer)
-    if addresses["SOURCE"]:
+    if ADDRESSES["SOURCE"]:
         recipe = (ROOT / "release/termux/build.sh").read_text().replace("@VERSION@", current)
-        (dist / "termux-build.sh").write_text(recipe.replace("@SOURCE_URL@", addresses["SOURCE"]))
+        (dist / "termux-build.sh").write_text(recipe.replace("@SOURCE_URL@", ADDRESSES["SOURCE"]))
 
 
 if __name__ == "__main__":

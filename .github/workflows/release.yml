@@ -57,7 +57,7 @@ jobs:
         run: |
           docker run --rm --security-opt seccomp=unconfined --volume "$PWD/dist:/dist:ro" "termux/termux-docker:$IMAGE" \
             sh -c 'TERMIGO_RELEASE_BASE_URL=file:///dist sh /dist/install.sh >&2 && termigo smoke --json' >smoke.json ||
-            cat smoke.json
+            { cat smoke.json; exit 1; }
           jq -e --arg target "$TARGET" '.ok and .target == $target' smoke.json
 
   publish:

@@ -34,7 +34,7 @@ pub const CONFIG: Subcommand = Subcommand {
         ("import FILE", "merge in; - is stdin"),
         ("set-key PROVIDER", "store one, typed unseen"),
         ("unset-key PROVIDER", "forget it"),
-        ("grants [clear]", "this folder's saved rules"),
+        ("grants [clear]", "rules saved here"),
         ("path", "where the file is"),
     ],
     run: |given| Box::pin(async { run(given).map(|()| EXIT_DONE) }),

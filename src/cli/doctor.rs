@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::{
@@ -62,6 +62,11 @@ pub async fn model_to_check(models: &Models, named: Option<&str>) -> Result<Opti
     match named {
         Some(name) if models.means_this_device(name) => Ok(None),
         Some(name) => models.named(name).await.map(Some),
-        None => models.found().await?.context("no model is set up; start termigo, which asks for one").map(Some),
+        None => {
+            let found = models.found().await?;
+            let is_set_up = found.is_some() || super::local::state(&platform::termigo_home()?).is_ok();
+            ensure!(is_set_up, "no model is set up; start termigo, which asks for one");
+            Ok(found)
+        }
     }
 }

@@ -32,12 +32,15 @@ impl Host {
         if self.opener.settings.notify == Some(false) || Instant::now() < self.away_from() {
             return;
         }
-        if services.can_notify() {
-            let title = format!("termigo: {}", root.file_name().unwrap_or_default().display());
-            services.notify(format!("termigo-{}", files::name_for(root)), title, text);
-        } else {
-            self.user.show(Event::Request { request: Request::Alert(text.into()) });
+        let (user, ring) = (self.user.clone(), Event::Request { request: Request::Alert(text.into()) });
+        if !services.can_notify() {
+            return user.show(ring);
         }
+        let title = format!("termigo: {}", root.file_name().unwrap_or_default().display());
+        services.notify(format!("termigo-{}", files::name_for(root)), title, text, move |error| {
+            user.notice(format!("no notification went out: {error:#}"));
+            user.show(ring);
+        });
     }
 
     pub(super) async fn attend(
@@ -66,23 +69,24 @@ impl Host {
     }
 
     async fn attend_questions<Never>(&self) -> Never {
-        let (mut is_asking, services) = (self.user.is_asking.subscribe(), &self.opener.services);
+        let (mut blocking, services) = (self.user.blocking.subscribe(), &self.opener.services);
         loop {
-            let _ = is_asking.wait_for(|is_asking| *is_asking).await;
+            // One question may follow another with no moment between them.
+            let open = blocking.wait_for(Option::is_some).await.map_or(None, |open| *open);
             // A bell is output, and so cannot come later. A notification can, if the question is still open then.
             let can_wait = services.can_notify();
             if !can_wait {
                 self.alert(QUESTION);
             }
             if (can_wait || services.is_keeping_awake())
-                && timeout_at(self.away_from(), is_asking.wait_for(|is_asking| !is_asking)).await.is_err()
+                && timeout_at(self.away_from(), blocking.wait_for(|now| *now != open)).await.is_err()
             {
                 if can_wait {
                     self.alert(QUESTION);
                 }
                 services.allow_sleep();
             }
-            let _ = is_asking.wait_for(|is_asking| !is_asking).await;
+            let _ = blocking.wait_for(|now| *now != open).await;
             self.keep_awake();
         }
     }

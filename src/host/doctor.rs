@@ -12,7 +12,11 @@ use nix::sys::statvfs::statvfs;
 use super::{Models, Site, open::check_tool_rules};
 use crate::{
     net,
-    platform::{self, device, files},
+    platform::{
+        self,
+        device::{self, SET_CLOCK},
+        files,
+    },
     protocol::Finding,
     provider::{KeySource, Model, Provider},
     system::Services,
@@ -21,10 +25,7 @@ use crate::{
 /// A session with a photo, a checkpoint and an update need about this much.
 const LOW_DISK_BYTES: u64 = 100_000_000;
 
-/// 2027-01-01, before any release. A Pi has no battery for its clock, and certificates then seem not yet valid.
-const EARLIEST_TIME: Duration = Duration::from_secs(1_798_761_600);
 const MAX_CLOCK_ERROR: Duration = Duration::from_secs(300);
-const SET_CLOCK: &str = "turn on automatic time, in Android's settings or with `sudo timedatectl set-ntp true`";
 
 /// Android 12.
 const FIRST_KILLING_API: u32 = 31;
@@ -51,12 +52,15 @@ pub async fn examine_site(home: &Path, workspace: &Path, services: &Services) ->
 pub async fn examine_model(models: &Models, model: &Model) -> Vec<Finding> {
     let provider = &model.provider;
     let reached = net::greet(&models.settings, &provider.base_url).await;
-    let clock = Finding::of("clock", clock(reached.as_ref().ok().copied().flatten()));
-    let answers = match reached {
-        Ok(_) => models.list_with_key_checked(provider.clone()).await,
-        Err(problem) => return vec![clock, Finding::of("provider", Err(problem.into()))],
+    let servers_time = match reached {
+        Ok(time) => time,
+        Err(problem) => return vec![Finding::of("provider", Err(problem.into()))],
     };
-    match answers {
+    let clock = match servers_time {
+        Some(time) => Finding::of("clock", clock(time)),
+        None => Finding::of("clock", Ok("unchecked, as the provider tells no time".into())),
+    };
+    match models.list_with_key_checked(provider.clone()).await {
         Ok(listed) => vec![clock, Finding::of("provider", Ok(key_source(provider))), listing(model, &listed)],
         Err(problem) if problem.is::<super::models::KeyRejected>() => {
             vec![clock, Finding::of("provider", Err(problem))]
@@ -177,9 +181,11 @@ async fn process_killer(services: &Services) -> Result<String> {
         Some(..FIRST_KILLING_API) => return Ok("none before Android 12".into()),
         _ if switch.as_deref() == Some("false") => return Ok("turned off".into()),
         Some(FIRST_KILLING_API) => {
-            "run `adb shell device_config put activity_manager max_phantom_processes 2147483647`"
+            "run `device_config set_sync_disabled_for_tests persistent`, then `device_config put activity_manager max_phantom_processes 2147483647`, in `adb shell` (termigo cannot see whether you have)"
         }
-        Some(32 | 33) => "run `adb shell settings put global settings_enable_monitor_phantom_procs false`",
+        Some(32 | 33) => {
+            "run `adb shell settings put global settings_enable_monitor_phantom_procs false` (termigo cannot see whether you have)"
+        }
         Some(_) => "turn on \"Disable child process restrictions\" in the developer options",
         None => "look for \"Disable child process restrictions\" in the developer options",
     };
@@ -188,13 +194,8 @@ async fn process_killer(services: &Services) -> Result<String> {
     )
 }
 
-fn clock(servers: Option<SystemTime>) -> Result<String> {
-    let now = SystemTime::now();
-    let Some(servers) = servers else {
-        ensure!(now > SystemTime::UNIX_EPOCH + EARLIEST_TIME, "it says {}; {SET_CLOCK}", httpdate::fmt_http_date(now));
-        return Ok("plausible".into());
-    };
-    let error = now.duration_since(servers).unwrap_or_else(|ahead| ahead.duration());
+fn clock(servers: SystemTime) -> Result<String> {
+    let error = SystemTime::now().duration_since(servers).unwrap_or_else(|ahead| ahead.duration());
     ensure!(error <= MAX_CLOCK_ERROR, "it is {} minutes off the provider's; {SET_CLOCK}", error.as_secs() / 60);
     Ok("agrees with the provider's".into())
 }

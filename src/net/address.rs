@@ -1,11 +1,10 @@
-//! Web addresses in text, and whether one can be reached at all.
+//! Whether an address can be reached at all.
 
 use std::{
     net::ToSocketAddrs,
     time::{Duration, SystemTime},
 };
 
-use linkify::{LinkFinder, LinkKind};
 use tokio::{task::spawn_blocking, time::timeout};
 use ureq::http::Uri;
 
@@ -13,14 +12,6 @@ use super::{Client, Error, Request, route};
 use crate::config::Settings;
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(15);
-
-/// The http and https addresses in a text. A server that says it listens everywhere is reached as `localhost`.
-pub fn links(text: &str) -> Vec<String> {
-    let mut finder = LinkFinder::new();
-    let found = finder.kinds(&[LinkKind::Url]).links(text).map(|link| link.as_str());
-    let web = found.filter(|url| url.starts_with("http://") || url.starts_with("https://"));
-    web.map(|url| url.replacen("://0.0.0.0", "://localhost", 1)).collect()
-}
 
 pub(super) fn parse(url: &str) -> Result<Uri, Error> {
     url.parse().map_err(|_| Error::fatal("the address is not a valid URL; correct it"))

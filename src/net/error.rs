@@ -2,6 +2,7 @@
 
 use std::{fmt, io::ErrorKind, time::Duration};
 
+use rustls::CertificateError::{ExpiredContext, NotValidYetContext};
 use ureq::{Agent, Timeout, http::Uri};
 
 use crate::platform::device;
@@ -81,9 +82,12 @@ impl Route {
     fn explain_tls(&self, error: &rustls::Error) -> Error {
         let peer = &self.peer;
         match error {
-            rustls::Error::InvalidCertificate(_) => Error::fatal(format!(
-                "cannot trust {peer} ({error}); check this device's clock, or name a private CA in SSL_CERT_FILE"
-            )),
+            rustls::Error::InvalidCertificate(NotValidYetContext { .. } | ExpiredContext { .. }) => Error::fatal(
+                format!("cannot trust {peer} ({error}); this device's clock is probably wrong: {}", device::SET_CLOCK),
+            ),
+            rustls::Error::InvalidCertificate(_) => {
+                Error::fatal(format!("cannot trust {peer} ({error}); a private CA can be named in SSL_CERT_FILE"))
+            }
             rustls::Error::InvalidMessage(_) => {
                 Error::fatal(format!("{peer} does not speak TLS ({error}); its address may need http://"))
             }

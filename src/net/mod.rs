@@ -6,6 +6,7 @@
 mod address;
 mod download;
 mod error;
+mod links;
 mod retry;
 mod route;
 mod socket;
@@ -22,9 +23,10 @@ use ureq::{
     },
 };
 
-pub use address::{greet, links, resolve};
+pub use address::{greet, resolve};
 pub use download::{Download, download};
 pub use error::Error;
+pub use links::links;
 pub use retry::{Backoff, is_transient_status, retry_after};
 pub use route::is_loopback;
 

@@ -100,3 +100,6 @@ pub fn explain_kill(status: ExitStatus) -> Option<&'static str> {
         _ => None,
     }
 }
+
+/// A Pi has no battery for its clock.
+pub const SET_CLOCK: &str = "turn on automatic time, in Android's settings or with `sudo timedatectl set-ntp true`";

@@ -1,6 +1,8 @@
 //! What the device offers through helper programs: notifications, the clipboard, dictation, a browser, a wake lock.
 //! It never knows why they are wanted. Each call has a deadline, since Termux:API hangs for ever without its app.
 
+mod wake_lock;
+
 use std::{
     cell::{Cell, RefCell},
     fs::File,
@@ -10,11 +12,13 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
 use tokio::task::{JoinHandle, spawn_local};
 
+pub use wake_lock::has_wake_lock;
+
 use crate::{
-    platform::{self, device, files},
+    platform::{self, device},
     process::{Supervisor, describe_exit},
 };
 
@@ -32,7 +36,7 @@ pub struct Services {
     answers: Cell<Option<bool>>,
     /// The last of the calls that nobody waits for. Each waits for the one before.
     errand: RefCell<Option<JoinHandle<()>>>,
-    /// Android has one wake lock for all of Termux. Each termigo that needs it holds a shared lock on this file.
+    /// This termigo's share of the wake lock.
     awake: RefCell<Option<File>>,
     /// The id of a notification that is up.
     posted: RefCell<Option<String>>,
@@ -41,10 +45,6 @@ pub struct Services {
 /// Whether the user is holding this very phone.
 fn is_in_hand() -> bool {
     platform::termux_prefix().is_some() && !device::is_remote_login()
-}
-
-pub fn has_wake_lock() -> bool {
-    platform::termux_prefix().is_some() && platform::find_program("termux-wake-lock").is_some()
 }
 
 impl Services {
@@ -116,9 +116,8 @@ impl Services {
         let heard = self.run(&["termux-speech-to-text"], "", DICTATION_DEADLINE).await?.unwrap_or_default();
         match heard.trim() {
             "" => bail!("heard nothing; check that Termux:API may use the microphone"),
-            problem if problem.starts_with("ERROR: ") => {
-                bail!("Android could not make out any speech ({problem}); try again")
-            }
+            // The last line of the JSON with which the app asks for a permission.
+            "}" => bail!("Termux:API may not use the microphone yet; allow that in Android, then try again"),
             words => Ok(words.into()),
         }
     }
@@ -154,12 +153,17 @@ impl Services {
     }
 
     /// It replaces the last one with the same id.
-    pub fn notify(self: &Rc<Self>, id: String, title: String, text: &'static str) {
+    pub fn notify(
+        self: &Rc<Self>,
+        id: String,
+        title: String,
+        text: &'static str,
+        failed: impl FnOnce(Error) + 'static,
+    ) {
         self.posted.replace(Some(id.clone()));
         self.run_errand(async move |services| {
-            let _ = services
-                .call_api(&["termux-notification", "--id", &id, "--title", &title, "--content", text], "")
-                .await;
+            let words = ["termux-notification", "--id", &id, "--title", &title, "--content", text];
+            services.call_api(&words, "").await.map_or_else(failed, drop);
         });
     }
 
@@ -168,25 +172,6 @@ impl Services {
             self.run_errand(async move |services| {
                 _ = services.call_api(&["termux-notification-remove", &id], "").await
             });
-        }
-    }
-
-    pub fn is_keeping_awake(&self) -> bool {
-        self.awake.borrow().is_some()
-    }
-
-    pub fn keep_awake(self: &Rc<Self>) {
-        if !self.is_keeping_awake() && has_wake_lock() {
-            self.awake.replace(files::lock_shared(&self.home.join("wake.lock")).ok());
-            if self.is_keeping_awake() {
-                self.run_errand(async |services| _ = services.run(&["termux-wake-lock"], "", DEADLINE).await);
-            }
-        }
-    }
-
-    pub fn allow_sleep(self: &Rc<Self>) {
-        if self.awake.take().is_some_and(|file| files::try_lock(&file)) {
-            self.run_errand(async |services| _ = services.run(&["termux-wake-unlock"], "", DEADLINE).await);
         }
     }
 

@@ -18,8 +18,8 @@ pub struct User {
     /// Whether anybody can answer a question.
     pub is_present: bool,
     pub redactor: Redactor,
-    /// Whether a turn is held up by a question.
-    pub is_asking: watch::Sender<bool>,
+    /// The id of the question that holds up a turn.
+    pub blocking: watch::Sender<Option<u64>>,
     events: UnboundedSender<Event>,
     last_question: Cell<u64>,
     waiting: RefCell<HashMap<u64, oneshot::Sender<Answer>>>,
@@ -30,7 +30,7 @@ impl User {
         Self {
             is_present,
             redactor,
-            is_asking: watch::Sender::new(false),
+            blocking: watch::Sender::new(None),
             events,
             last_question: Cell::new(0),
             waiting: RefCell::default(),
@@ -61,9 +61,9 @@ impl User {
 
     /// `None` if the turn is interrupted first.
     pub async fn ask(&self, question: Question, cancel: &CancellationToken) -> Option<Answer> {
-        self.is_asking.send_replace(true);
+        self.blocking.send_replace(Some(self.last_question.get() + 1));
         let answer = cancel.run_until_cancelled(self.ask_patiently(question)).await.flatten();
-        self.is_asking.send_replace(false);
+        self.blocking.send_replace(None);
         answer
     }
 

@@ -33,7 +33,10 @@ fn installed_files(sandbox: &Sandbox) -> String {
 #[test]
 fn it_installs_the_highest_version_keeps_the_old_one_and_uninstalls_all_but_the_data() {
     let sandbox = sandbox();
-    let release = Release::of("1.10.0", "linux-x64").and("1.9.0", "linux-x64").and("2.0.0", "linux-arm64");
+    let release = Release::of("1.10.0", "linux-x64")
+        .and("1.10.0-rc.1", "linux-x64")
+        .and("1.9.0", "linux-x64")
+        .and("2.0.0", "linux-arm64");
     let as_saved_on_windows = |sums: &mut Vec<u8>| {
         *sums = format!("\u{feff}{}", String::from_utf8_lossy(sums).replace('\n', "\r\n").replace("  ", " *")).into()
     };
@@ -67,6 +70,17 @@ fn a_spoiled_release_leaves_the_old_install_as_it_was() {
         assert_has(install(&sandbox, &[]).exits(1).stderr, refusal);
         assert_eq!(state(), before);
     }
+}
+
+#[test]
+fn another_program_of_that_name_is_left_alone() {
+    let sandbox = sandbox();
+    Release::of("1.0.0", "linux-x64").serve(&sandbox);
+    sandbox.shell(&format!("mkdir -p ../.local/bin; echo 'echo other' >{INSTALLED}; chmod +x {INSTALLED}"));
+    for arguments in [&[][..], &["--uninstall"]] {
+        assert_has(install(&sandbox, arguments).exits(1).stderr, "another program");
+    }
+    assert_eq!(sandbox.shell(INSTALLED), "other\n");
 }
 
 #[test]

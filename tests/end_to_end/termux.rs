@@ -98,12 +98,25 @@ fn the_wake_lock_is_offered_once_and_an_unanswered_question_notifies_and_lets_go
 }
 
 #[test]
+fn each_question_notifies_and_the_bell_stands_in_for_a_notification_that_fails() {
+    let mut sandbox = phone(json!({"notify_after": 0, "wake_lock": false}));
+    sandbox.program_named("termux-notification", r#"echo notification >>"$HOME/called"; exit 1"#);
+    sandbox.server.script([calls(["touch one", "touch two"].map(|command| ("bash", json!({"command": command}))))]);
+    let terminal = Terminal::open(&sandbox, &["--approval", "ask", "go"]);
+    terminal.expect("no notification went out");
+    wait_until("the bell rings", || terminal.written().contains('\x07'));
+    terminal.expect("c comment");
+    terminal.send("n");
+    await_calls(&sandbox, &["notification", "notification-remove", "notification"]);
+}
+
+#[test]
 fn over_ssh_the_terminal_is_told_instead() {
     for (terminal_name, wanted) in [("xterm-256color", "\x07"), ("xterm-kitty", "\x1b]9;termigo: Finished\x07")] {
         let mut sandbox = phone(json!({"notify_after": 0, "wake_lock": false}));
         sandbox.set("SSH_CONNECTION", "::1 1 ::1 8022");
         sandbox.set("TERM", terminal_name);
-        sandbox.server.script([say("see http://localhost:5173/")]);
+        sandbox.server.script([say("see http://[::]:5173/")]);
         let terminal = Terminal::open(&sandbox, &["go"]);
         terminal.finished("5173");
         assert_has(terminal.written(), wanted);
@@ -116,12 +129,15 @@ fn over_ssh_the_terminal_is_told_instead() {
 #[test]
 fn dictation_and_the_clipboard_go_into_the_draft_and_a_copy_goes_whole() {
     let mut sandbox = phone(json!({"wake_lock": false}));
-    sandbox.program_named("termux-speech-to-text", "echo 'WARNING: linker' >&2; echo fix the test");
+    let listen = "echo 'WARNING: linker' >&2; if mkdir ~/asked; then echo }; else echo fix the test; fi";
+    sandbox.program_named("termux-speech-to-text", listen);
     sandbox.program_named("termux-clipboard-get", r"printf '!touch ran\r\nsecond'");
     sandbox.program_named("termux-clipboard-set", r#"cat >"$HOME/clipboard""#);
     let answer = "a long answer\n\n".repeat(600) + "the end";
     sandbox.server.script([say(&answer)]);
     let terminal = Terminal::ready(&sandbox, &[]);
+    terminal.enter("/voice");
+    terminal.finished("may not use the microphone");
     terminal.enter("/voice");
     terminal.expect_cursor_after("> fix the test");
     terminal.enter("");
@@ -168,7 +184,7 @@ fn open_takes_a_jobs_server_at_once_and_shows_any_other_link_first() {
     terminal.enter("more");
     terminal.finished("first");
     terminal.enter("/open ");
-    terminal.expect("job 1");
+    terminal.until("the list opens", |text| text.matches("job 1").count() == 2);
     terminal.enter("example");
     terminal.finished("Opened https");
     terminal.enter("/open intent://x");

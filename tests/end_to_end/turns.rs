@@ -84,9 +84,10 @@ fn a_prompt_may_start_with_a_dash_or_a_path() {
 #[test]
 fn help_fits_a_phone() {
     let sandbox = Sandbox::new();
-    for arguments in [&["--help"][..], &["config"], &["models", "--help"], &["-p", "/help"]] {
-        let help = sandbox.run(arguments).exits(0).stdout;
-        assert!(help.lines().count() > 5 && help.lines().all(|line| line.len() <= 44), "{help}");
+    let subcommands = ["models", "doctor", "smoke", "update", "completions"].map(|name| vec![name, "--help"]);
+    for arguments in [vec!["--help"], vec!["config"], vec!["-p", "/help"]].into_iter().chain(subcommands) {
+        let help = sandbox.run(&arguments).exits(0).stdout;
+        assert!(help.lines().count() > 3 && help.lines().all(|line| line.len() <= 44), "{help}");
     }
 }
 

@@ -18,15 +18,14 @@ const USE_A_KEY: &str =
 
 /// For when there is no other model, and nobody to ask.
 pub async fn start_if_set_up(home: &Path, models: &mut Models, supervisor: &Rc<Supervisor>) -> Result<Model> {
-    let weights = Weights::default_for_this_device(home);
     ensure!(
-        weights.size_to_download().is_none() && runtime::find(home).is_some(),
+        state(home).is_ok(),
         "found no API key and no local server; {USE_A_KEY}, or pass --local to run a small model here"
     );
-    set_up(weights, home, models, supervisor).await
+    start("", home, models, supervisor).await
 }
 
-/// For `termigo doctor`.
+/// Fails if anything would have to be installed or downloaded.
 pub fn state(home: &Path) -> Result<String> {
     let weights = Weights::default_for_this_device(home);
     ensure!(runtime::find(home).is_some(), "llama-server is missing; `termigo --local` installs it");
@@ -41,10 +40,6 @@ pub async fn start(wanted: &str, home: &Path, models: &mut Models, supervisor: &
     } else {
         Weights::named(wanted, home, &models.settings).await?
     };
-    set_up(weights, home, models, supervisor).await
-}
-
-async fn set_up(weights: Weights, home: &Path, models: &mut Models, supervisor: &Rc<Supervisor>) -> Result<Model> {
     let download =
         weights.size_to_download().map(|size| format!("download {} ({} MB)", weights.name(), size.div_ceil(1_000_000)));
     let program = match runtime::find(home) {

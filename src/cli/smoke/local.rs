@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{Read, Write},
+    io::{self, Read, Write},
     os::{
         fd::AsFd,
         unix::fs::{MetadataExt, OpenOptionsExt},
@@ -11,13 +11,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
 use nix::{
     fcntl::OFlag,
     libc,
     poll::{PollFd, PollFlags, poll},
     pty,
-    sys::termios::{self, SetArg},
-    unistd::Pid,
+    sys::termios,
+    unistd::{Pid, dup, dup2_stdin},
 };
 use tokio::time::{sleep, timeout};
 
@@ -137,15 +138,19 @@ pub fn terminal() -> Result<String> {
     let mut slave =
         File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(pty::ptsname_r(&master)?)?;
     let normal = termios::tcgetattr(&slave)?;
-    let mut raw = normal.clone();
-    termios::cfmakeraw(&mut raw);
-    termios::tcsetattr(&slave, SetArg::TCSANOW, &raw).context("cannot make a terminal raw")?;
+    // The library that a session uses works on standard input.
+    let own_input = dup(io::stdin())?;
+    let on_slave = |slave: &File, change: fn() -> io::Result<()>| {
+        let changed = dup2_stdin(slave).map_err(io::Error::from).and_then(|()| change());
+        dup2_stdin(&own_input).map_err(io::Error::from).and(changed)
+    };
+    on_slave(&slave, enable_raw_mode).context("cannot make a terminal raw")?;
     master.write_all(KEYS)?;
     let mut typed = [0; 16];
     let is_ready = poll(&mut [PollFd::new(slave.as_fd(), PollFlags::POLLIN)], KEY_WAIT_MS)? == 1;
     let length = if is_ready { slave.read(&mut typed)? } else { 0 };
     ensure!(typed[..length] == *KEYS, "keys do not arrive as they are typed");
-    termios::tcsetattr(&slave, SetArg::TCSANOW, &normal)?;
+    on_slave(&slave, disable_raw_mode)?;
     ensure!(termios::tcgetattr(&slave)?.local_flags == normal.local_flags, "a terminal cannot be restored");
     Ok("raw keys, and back".into())
 }

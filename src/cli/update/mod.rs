@@ -39,8 +39,9 @@ pub const UPDATE: Subcommand = Subcommand {
     run: |given| Box::pin(run(given)),
 };
 
-/// Beside the binary. The installer keeps the same file.
+/// Beside the binary. The installer knows the same names.
 const PREVIOUS: &str = ".termigo.previous";
+const WORK: &str = ".termigo-update";
 
 const TEST_RUN_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -122,7 +123,10 @@ impl Place {
             || format!("cannot write to {}; update as its owner, or install termigo in your home", folder.display());
         let lock = File::open(folder).with_context(cannot_write)?;
         ensure!(files::try_lock(&lock), "another update is under way; wait for it");
-        let work = tempfile::Builder::new().prefix(".termigo-").tempdir_in(folder).ok().with_context(cannot_write)?;
+        // An update that was killed has left it.
+        let _ = fs::remove_dir_all(folder.join(WORK));
+        let work = tempfile::Builder::new().prefix(WORK).rand_bytes(0).tempdir_in(folder).ok();
+        let work = work.with_context(cannot_write)?;
         Ok(Self { binary, work, _lock: lock })
     }
 

@@ -82,7 +82,7 @@ static COMMANDS: &[Command] = &[
     command("show", "[WHAT]", "a call's whole output", Now(show::run)).completed_by(show::subjects),
     command("copy", "[code]", "copy the last answer", Later(|host, what| Box::pin(show::copy(host, what))))
         .completed_by(|_| vec![Choice::new("code", "only its last code block")]),
-    command("paste", "", "from the phone's clipboard", Later(|host, _| Box::pin(device::paste(host)))),
+    command("paste", "", "the phone's clipboard", Later(|host, _| Box::pin(device::paste(host)))),
     command("voice", "", "dictate a prompt", Later(|host, _| Box::pin(device::voice(host)))),
     command("open", "[URL]", "a link or a dev server", Later(|host, url| Box::pin(device::open(host, url))))
         .completed_by(device::links),
