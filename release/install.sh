@@ -85,7 +85,9 @@ fetch() {
         curl -fsSL --proto-redir "=https,${base%%:*}" --retry 2 --connect-timeout 20 --speed-limit 1 --speed-time 60 \
             -o "$work/$1" "$base/$1"
     elif have wget; then
-        wget -q -T 60 -O "$work/$1" "$base/$1"
+        # Debian's busybox crashes on -T.
+        patience=$(if wget --version >/dev/null 2>&1; then say -T60; fi)
+        said=$(wget ${patience:+"$patience"} -O "$work/$1" "$base/$1" 2>&1) || { say "$said" | grep . | tail -n 1 >&2 && false; }
     else
         fail "found neither curl nor wget; install one"
     fi || fail "cannot download $base/$1; check the network and the address. Nothing was changed."
@@ -105,13 +107,15 @@ sha256() {
 # 1.0.0.0.rc.1, below 1.0.0.1.
 choose_release() {
     fetch SHA256SUMS
+    grep -q termigo- "$work/SHA256SUMS" ||
+        fail "$base/SHA256SUMS is no list of checksums; check the address, and that this network needs no sign-in. Nothing was changed."
     # Without a byte order mark and CRLF, as an editor may have saved it.
     found=$(LC_ALL=C tr -cd '\n -~' <"$work/SHA256SUMS" |
         sed -n "s/^\([0-9a-fA-F]\{64\}\)  *[*]\{0,1\}termigo-\([0-9][0-9A-Za-z.+-]*\)-$target\.tar\.gz *\$/\2 \1/p" |
         awk -v wanted="$version" 'wanted == "" || $1 == wanted { key = $1; sub(/-|$/, $1 ~ /-/ ? ".0." : ".1.", key); print key, $0 }' |
         sort -t . -k 1,1n -k 2,2n -k 3,3n -k 4,4n -k 5,5 -k 6,6n | tail -n 1)
     found=${found#* }
-    [ -n "$found" ] || fail "$base/SHA256SUMS has no checksum of termigo ${version:+$version }for $target. Nothing was changed."
+    [ -n "$found" ] || fail "$base/SHA256SUMS has no checksum of termigo ${version:+$version }for $target; see there what is released. Nothing was changed."
     version=${found% *}
     checksum=$(say "${found#* }" | tr A-F a-f)
 }
@@ -124,9 +128,12 @@ unpack() {
     [ "${actual%% *}" = "$checksum" ] || fail "$name.tar.gz has the wrong SHA-256, so it is damaged or altered; try again. Nothing was changed."
     for path in bin/termigo $extras; do
         mkdir -p "$work/new/${path%/*}"
-        tar -xzOf "$work/$name.tar.gz" "$name/$path" >"$work/new/$path" 2>/dev/null && [ -s "$work/new/$path" ] && continue
-        rm -f "$work/new/$path"
-        [ "$path" != bin/termigo ] || fail "$name.tar.gz lacks $name/$path, so it is no release for $target. Nothing was changed."
+        if tar -tzvf "$work/$name.tar.gz" "$name/$path" 2>/dev/null | grep -q '^-'; then
+            tar -xzOf "$work/$name.tar.gz" "$name/$path" >"$work/new/$path" ||
+                fail "cannot unpack into $prefix/bin; free some space. Nothing was changed."
+        elif [ "$path" = bin/termigo ]; then
+            fail "$name.tar.gz lacks $name/$path, so it is no release for $target. Nothing was changed."
+        fi
     done
 }
 
@@ -160,7 +167,8 @@ put_in_place() {
     mv -f "$new" "$binary"
     for path in $extras; do
         [ -f "$work/new/$path" ] || continue
-        { mkdir -p "$prefix/${path%/*}" && mv -f "$work/new/$path" "$prefix/$path"; } || say "Left out $prefix/$path."
+        { mkdir -p "$prefix/${path%/*}" && mv -f "$work/new/$path" "$prefix/$path"; } 2>/dev/null ||
+            say "Left out $prefix/$path, which cannot be written."
     done
     test_run "$binary" || fail "$binary was installed, but does not run"
     say "Installed $said as $binary"
@@ -181,21 +189,24 @@ advise() {
 }
 
 uninstall() {
-    removed=
+    removed='' left=''
     for path in bin/termigo bin/.termigo.previous $extras; do
         [ -e "$prefix/$path" ] || continue
         removed=yes
-        if [ -n "$is_dry" ]; then say "Would remove $prefix/$path"; else rm -f "$prefix/$path"; fi
+        if [ -n "$is_dry" ]; then say "Would remove $prefix/$path"; else rm -f "$prefix/$path" || left=yes; fi
     done
     [ -n "$removed" ] || fail "termigo is not installed in $prefix; set PREFIX to where it is"
     [ -z "$is_dry" ] || return 0
-    rm -rf "$prefix/bin/.termigo-update"
+    rm -rf "$prefix"/bin/.termigo-??????
+    [ -z "$left" ] || fail "the files named above are left; remove them as their owner"
     rmdir "$prefix/share/doc/termigo" 2>/dev/null || :
     say "Removed termigo. Your sessions, settings and keys are still in ${TERMIGO_HOME:-${HOME:-}/.termigo}"
 }
 
 # In the prefix: a rename does not cross filesystems, and the temporary folder may be missing or forbid running.
 make_work_folder() {
+    # Left by a run that was killed.
+    find "$prefix/bin" -maxdepth 1 -name '.termigo-??????' -mmin +1440 -exec rm -rf {} + 2>/dev/null || :
     work=$(mkdir -p "$prefix/bin" 2>/dev/null && mktemp -d "$prefix/bin/.termigo-XXXXXX" 2>/dev/null) ||
         fail "cannot write to $prefix/bin; free some space, or set PREFIX to a folder of your own"
     trap 'rm -rf "$work"' EXIT
@@ -246,6 +257,7 @@ install_release() {
         say "check its SHA-256, test-run it, and install it as $binary"
         return
     fi
+    for program in awk grep gzip sed sort tar; do have $program || fail "found no $program; install it"; done
     make_work_folder
     choose_release
     say "Downloading termigo $version for $target ..."
@@ -259,6 +271,7 @@ install_from_source() {
     [ -n "$source" ] || [ ! -f "$checkout/release/install.sh" ] || source=$checkout
     source=${source:-$stamped_source_url}
     [ -n "$source" ] || misuse "--from-source needs the folder or git address of termigo's source"
+    case $source in *:*) ;; *) [ -d "$source" ] || fail "there is no folder $source" ;; esac
     [ -z "$version" ] || [ ! -d "$source" ] || misuse "a folder is built as it stands; check that version out, and leave out --version"
     if [ -n "$is_dry" ]; then
         say "Would build $source with cargo, test-run it, and install it as $binary"
@@ -270,19 +283,22 @@ install_from_source() {
     advise
 }
 
+# Other projects use the name. A termigo that cannot run still holds the name of its variable.
+is_ours() {
+    case $("$binary" --version 2>/dev/null) in "termigo "*" (linux-"*")" | "termigo "*" (android-"*")") return 0 ;; esac
+    grep -q TERMIGO_RELEASE_BASE_URL "$binary"
+}
+
 main() {
     read_options "$@"
     [ -n "${PREFIX:-}${HOME:-}" ] || fail "neither PREFIX nor HOME is set; set PREFIX to where termigo should go"
     prefix=${PREFIX:-$HOME/.local}
-    case $prefix in \~/*) prefix=$HOME/${prefix#??} ;; /*) ;; *) prefix=$PWD/$prefix ;; esac
+    case $prefix in \~ | \~/*) prefix=$HOME${prefix#?} ;; /*) ;; *) prefix=$PWD/$prefix ;; esac
     prefix=${prefix%/}
     binary=$prefix/bin/termigo previous=$prefix/bin/.termigo.previous
     [ ! -d "$binary" ] || fail "$binary is a folder; move it away"
-    # Other projects use the name. One that says nothing may be a broken termigo, and is kept as the previous one.
-    case $("$binary" --version 2>/dev/null) in
-    "" | "termigo "*" ("*")") ;;
-    *) fail "$binary is another program of that name; move it away, or set PREFIX to another folder" ;;
-    esac
+    [ ! -s "$binary" ] || is_ours ||
+        fail "$binary is another program of that name; move it away, or set PREFIX to another folder"
     case $action in
     install) install_release ;;
     build) install_from_source ;;

@@ -5,7 +5,7 @@ use std::io;
 use serde_json::{Value, json};
 
 use crate::{
-    front::{EXIT_DONE, EXIT_FAILED, headless::json_line, terminal::say},
+    front::{EXIT_DONE, EXIT_FAILED, headless::json_line, terminal::say, tui},
     platform::device,
     protocol::Finding,
 };
@@ -13,7 +13,7 @@ use crate::{
 pub fn print(finding: &Finding) -> io::Result<()> {
     // A problem is a whole sentence, which needs the screen's width.
     match (finding.heading(), &finding.detail) {
-        (heading, detail) if detail.len() > 28 => say(&format!("{heading}\n     {detail}")),
+        (heading, detail) if detail.len() > 28 => say(&format!("{heading}\n{}", tui::indented(detail, 5))),
         (heading, detail) => say(&format!("{heading:15} {detail}")),
     }
 }

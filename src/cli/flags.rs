@@ -178,8 +178,17 @@ fn read(parser: &mut Parser) -> Result<Flags, lexopt::Error> {
         };
         (flag.set)(&mut flags, &value.string()?).map_err(|problem| format!("--{}: {problem}", flag.long))?;
     }
-    if words == ["help"] && !flags.is_headless {
-        flags.task = Task::Help;
+    if !flags.is_headless && flags.resume.is_none() {
+        let named = |name: &String| SUBCOMMANDS.iter().find(|subcommand| subcommand.name == name);
+        match words.as_slice() {
+            [help] if help == "help" => flags.task = Task::Help,
+            [help, name] if help == "help" => {
+                let given = named(name).map(|subcommand| subcommand.parse(vec!["--help".into()])).transpose()?;
+                flags.task = given.map_or(Task::Chat, Task::Subcommand);
+            }
+            [word] => near_miss(word).map_or(Ok(()), Err)?,
+            _ => {}
+        }
     }
     flags.prompt = Some(words.join(" ")).filter(|prompt| !prompt.trim().is_empty());
     if flags.format != Format::Text && !flags.is_headless {
@@ -189,6 +198,19 @@ fn read(parser: &mut Parser) -> Result<Flags, lexopt::Error> {
         return Err("--local and --model each choose the model, so give only one".into());
     }
     Ok(flags)
+}
+
+/// Sent to a model, a mistyped subcommand would cost money.
+fn near_miss(word: &str) -> Option<String> {
+    let is_near = |name: &&str| strsim::osa_distance(name, word) <= 1 || (word, *name) == ("upgrade", "update");
+    let meant = match word {
+        "uninstall" => "run the installer with --uninstall".into(),
+        _ => format!(
+            "write `termigo {}`, with any options after it",
+            SUBCOMMANDS.iter().map(|it| it.name).find(is_near)?
+        ),
+    };
+    Some(format!("{word} is no task; {meant}"))
 }
 
 /// Tells the value of `--local` from a prompt after it.

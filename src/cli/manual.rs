@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::{
+    Usage,
     flags::{FLAGS, Flag},
     subcommand::{Given, SUBCOMMANDS, Subcommand},
 };
@@ -21,6 +22,7 @@ fn run(given: &Given) -> Result<u8> {
         ["zsh"] => zsh(),
         ["fish"] => fish(),
         ["man"] => man(),
+        [other] => bail!(Usage(format!("there are no completions for {other}; name bash, zsh, fish or man"))),
         _ => bail!(given.misuse()),
     })?;
     Ok(EXIT_DONE)
@@ -106,8 +108,11 @@ fn fish() -> String {
     let all = SUBCOMMANDS.iter().map(|subcommand| subcommand.name).collect::<Vec<_>>().join(" ");
     let subcommands = lines(SUBCOMMANDS, |subcommand @ Subcommand { name, about, .. }| {
         let words = lines(keywords(subcommand), |(word, about)| {
-            let word = word.strip_prefix("--").map_or(format!("-a {word}"), |long| format!("-l {long}"));
-            format!("complete -c termigo -n '__fish_seen_subcommand_from {name}' -f {word} -d {}", quoted(about))
+            let (word, place) = match word.strip_prefix("--") {
+                Some(long) => (format!("-l {long}"), ""),
+                None => (format!("-a {word}"), "; and test (count (commandline -opc)) = 2"),
+            };
+            format!("complete -c termigo -n '__fish_seen_subcommand_from {name}{place}' -f {word} -d {}", quoted(about))
         });
         format!("complete -c termigo -n __fish_is_first_arg -f -a {name} -d {}\n{words}", quoted(about))
     });

@@ -49,6 +49,11 @@ impl Subcommand {
         let has_options = self.words.iter().any(|(word, _)| word.starts_with("--"));
         let mut parser = Parser::from_args((!has_options).then(|| "--".into()).into_iter().chain(words));
         while let Some(argument) = parser.next()? {
+            let argument = if argument == Arg::Short('m') && self.option("model").is_some() {
+                Arg::Long("model")
+            } else {
+                argument
+            };
             match argument {
                 Arg::Value(operand) => given.operands.push(operand.string()?),
                 Arg::Long("help") | Arg::Short('h') => given.wants_help = true,

@@ -9,7 +9,11 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::statvfs::statvfs;
 
-use super::{Models, Site, open::check_tool_rules};
+use super::{
+    Models, Site,
+    models::{Down, KeyRejected},
+    open::check_tool_rules,
+};
 use crate::{
     net,
     platform::{
@@ -62,7 +66,7 @@ pub async fn examine_model(models: &Models, model: &Model) -> Vec<Finding> {
     };
     match models.list_with_key_checked(provider.clone()).await {
         Ok(listed) => vec![clock, Finding::of("provider", Ok(key_source(provider))), listing(model, &listed)],
-        Err(problem) if problem.is::<super::models::KeyRejected>() => {
+        Err(problem) if problem.is::<KeyRejected>() || problem.is::<Down>() => {
             vec![clock, Finding::of("provider", Err(problem))]
         }
         // A server need not list its models.
@@ -111,7 +115,7 @@ fn config(workspace: &Path) -> Finding {
     };
     let heeded = || match (&project.problem, project.untrusted_config()) {
         (Some(problem), _) => bail!("this project's settings are ignored: {problem}"),
-        (_, Some(file)) => bail!("{} is ignored until you trust it; read it, then pass --trust", file.name),
+        (_, Some(file)) => bail!("{} is ignored until you trust it; read it, then run `termigo --trust`", file.name),
         _ => Ok("loads".into()),
     };
     Finding::advisory("config", heeded())
@@ -128,9 +132,7 @@ fn key_file(home: &Path) -> Result<String> {
 fn disk(home: &Path, workspace: &Path) -> Finding {
     let probe = home.ancestors().find(|folder| folder.exists()).unwrap_or(home).join(".termigo-doctor");
     if let Err(error) = files::Staged::new(&probe, b"test", 0o600) {
-        let remedy = "free some space, or set TERMIGO_HOME to a writable folder";
-        let problem = anyhow::anyhow!("cannot write to {} ({}); {remedy}", home.display(), error.kind());
-        return Finding::of("disk", Err(problem));
+        return Finding::of("disk", Err(files::unwritable_home(home, &error)));
     }
     #[allow(clippy::useless_conversion, reason = "these are 32 bits wide on some targets")]
     let free = |folder: &Path| {
@@ -195,7 +197,13 @@ async fn process_killer(services: &Services) -> Result<String> {
 }
 
 fn clock(servers: SystemTime) -> Result<String> {
-    let error = SystemTime::now().duration_since(servers).unwrap_or_else(|ahead| ahead.duration());
-    ensure!(error <= MAX_CLOCK_ERROR, "it is {} minutes off the provider's; {SET_CLOCK}", error.as_secs() / 60);
+    let (error, way) = SystemTime::now()
+        .duration_since(servers)
+        .map_or_else(|lag| (lag.duration(), "behind"), |lead| (lead, "ahead of"));
+    let amount = match error.as_secs() / 60 {
+        minutes @ ..2880 => format!("{minutes} minutes"),
+        minutes => format!("{} days", (minutes + 720) / 1440),
+    };
+    ensure!(error <= MAX_CLOCK_ERROR, "it is {amount} {way} the provider's; {SET_CLOCK}");
     Ok("agrees with the provider's".into())
 }

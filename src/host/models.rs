@@ -30,6 +30,16 @@ impl fmt::Display for KeyRejected {
 
 impl std::error::Error for KeyRejected {}
 
+/// A failure that says more than that the server has no list.
+#[derive(Debug)]
+pub struct Down(String);
+
+impl fmt::Display for Down {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
 #[derive(Clone)]
 pub struct Models {
     pub registry: Registry,
@@ -135,13 +145,14 @@ impl Models {
             let body = response.bytes(MAX_LISTING_BYTES).await?;
             if !response.is_success() {
                 let failure = Failure::from_body(Some(response.status), &String::from_utf8_lossy(&body));
-                let sentence = self.registry.redactor.redact(failure.listing_sentence(provider));
+                let sentence = self.registry.redactor.redact(failure.listing_sentence(provider, response.status));
                 ensure!(failure.kind != FailureKind::BadKey, KeyRejected(sentence));
+                ensure!(response.status < 500 || response.status == 501, Down(sentence));
                 bail!(sentence);
             }
             Ok(body)
         };
-        let late = |_| anyhow!("{} did not list its models in time; try again", provider.name);
+        let late = |_| anyhow!(Down(format!("{} did not list its models in time; try again", provider.name)));
         timeout(LISTING_TIMEOUT, fetch).await.map_err(late)?
     }
 

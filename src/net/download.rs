@@ -29,8 +29,10 @@ pub async fn download(
     progress: &mut dyn FnMut(u64, Option<u64>),
 ) -> Result<()> {
     let partial = wanted.target.with_extension("partial");
-    wanted.target.parent().map_or(Ok(()), files::create_private_folder)?;
-    let mut file = OpenOptions::new().append(true).create(true).open(&partial)?;
+    let folder = wanted.target.parent().unwrap_or(wanted.target);
+    let opened =
+        files::create_private_folder(folder).and_then(|()| OpenOptions::new().append(true).create(true).open(&partial));
+    let mut file = opened.map_err(|error| files::unwritable_home(folder, &error))?;
     ensure!(files::try_lock(&file), "another termigo is downloading {}; wait for it", wanted.target.display());
 
     let (mut client, mut backoff) = (Client::new(settings), Backoff::new(settings));
@@ -73,7 +75,7 @@ async fn attempt(
             (status, _) => {
                 let host = request.url.parse::<Uri>()?.host().unwrap_or_default().to_owned();
                 bail!(Error {
-                    message: format!("{host} answered HTTP {status}"),
+                    message: format!("{host} answered HTTP {status}; check the address, or try again later"),
                     transient: is_transient_status(status)
                 })
             }

@@ -119,6 +119,12 @@ pub fn name_for(folder: &Path) -> String {
     format!("{plain}-{:.16}", digest_of(folder.as_os_str().as_bytes()))
 }
 
+/// For a failure to write in termigo's home.
+pub fn unwritable_home(folder: &Path, error: &io::Error) -> anyhow::Error {
+    let (folder, cause) = (folder.display(), error.kind());
+    anyhow::anyhow!("cannot write to {folder} ({cause}); free some space, or set TERMIGO_HOME to a writable folder")
+}
+
 pub fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }

@@ -122,11 +122,16 @@ impl Failure {
         if kept.len() < line.len() { kept + "..." } else { kept.trim_end_matches('.').to_owned() }
     }
 
-    pub fn listing_sentence(&self, provider: &Provider) -> String {
-        match (self.kind, &provider.name) {
-            (FailureKind::BadKey, _) => provider.key_problem(),
-            (_, name) => format!("{name} does not list its models ({}); name one with -m {name}/MODEL", self.brief()),
-        }
+    pub fn listing_sentence(&self, provider: &Provider, status: u16) -> String {
+        let remedy = match status {
+            _ if self.kind == FailureKind::BadKey => return provider.key_problem(),
+            403 => "check what the key may do, and whether your region is served",
+            402 | 429 => "check your credit and rate limit there",
+            500.. => "it seems to be down, so try again later",
+            _ => "check its base_url, unless it just has no list; a model that you name needs none",
+        };
+        let said = Some(self.brief()).filter(|said| !said.starts_with("HTTP ")).map(|said| format!(": {said}"));
+        format!("{} does not list its models (HTTP {status}{}); {remedy}", provider.name, said.unwrap_or_default())
     }
 
     pub fn sentence(&self, provider: &Provider, model: &str) -> String {

@@ -40,8 +40,12 @@ fn each_problem_with_the_provider_comes_with_its_remedy() {
     let other = || respond(200, r#"{"data": [{"id": "other"}]}"#);
     assert_has(finding(&sandbox, provider(now, other()), "model"), "warning: chat does not list test");
     let later = provider(now + std::time::Duration::from_secs(7230), other());
-    assert_has(finding(&sandbox, later, "clock"), "failure: it is 120 minutes off the provider's; turn on");
+    assert_has(finding(&sandbox, later, "clock"), "failure: it is 120 minutes behind the provider's; turn on");
     assert_has(finding(&sandbox, provider(now, respond(404, "")), "provider"), "warning: the key is unchecked");
+    assert_has(
+        finding(&sandbox, provider(now, respond(503, "")), "provider"),
+        "failure: chat does not list its models (HTTP 503)",
+    );
     sandbox.configure(json!({"model": "groq/some"}));
     assert_has(finding(&sandbox, healthy(), "model"), "failure: groq needs a key; set GROQ_API_KEY");
     sandbox.unconfigure();

@@ -76,11 +76,11 @@ fn a_spoiled_release_leaves_the_old_install_as_it_was() {
 fn another_program_of_that_name_is_left_alone() {
     let sandbox = sandbox();
     Release::of("1.0.0", "linux-x64").serve(&sandbox);
-    sandbox.shell(&format!("mkdir -p ../.local/bin; echo 'echo other' >{INSTALLED}; chmod +x {INSTALLED}"));
+    sandbox.shell(&format!("mkdir -p ../.local/bin; echo 'echo other >&2' >{INSTALLED}; chmod +x {INSTALLED}"));
     for arguments in [&[][..], &["--uninstall"]] {
         assert_has(install(&sandbox, arguments).exits(1).stderr, "another program");
     }
-    assert_eq!(sandbox.shell(INSTALLED), "other\n");
+    assert_eq!(sandbox.read(INSTALLED), "echo other >&2\n");
 }
 
 #[test]
@@ -123,7 +123,7 @@ fn a_script_that_is_cut_off_does_nothing() {
 #[test]
 fn any_prefix_will_do_and_wget_serves_where_curl_is_missing() {
     let mut sandbox = sandbox();
-    let tools = "sh wget tar gzip sha256sum sed tr sort awk tail mkdir mktemp rm mv cp cmp chmod";
+    let tools = "sh wget grep tar gzip sha256sum sed tr sort awk tail mkdir mktemp rm mv cp cmp chmod";
     sandbox.shell(&format!("for name in {tools}; do ln -s \"$(command -v $name)\" ../bin; done"));
     let prefix = sandbox.path("my $prefix's [1]").display().to_string();
     sandbox.set("PREFIX", &prefix);

@@ -82,6 +82,16 @@ fn a_prompt_may_start_with_a_dash_or_a_path() {
 }
 
 #[test]
+fn a_mistyped_subcommand_is_not_sent_to_the_model() {
+    let sandbox = Sandbox::new();
+    for arguments in [&["docter"][..], &["-m", "chat/x", "doctor"]] {
+        assert_has(sandbox.run(arguments).exits(2).stderr, "`termigo doctor`");
+    }
+    assert_has(sandbox.run(&["help", "update"]).exits(0).stdout, "--rollback");
+    assert!(sandbox.server.requests().is_empty());
+}
+
+#[test]
 fn help_fits_a_phone() {
     let sandbox = Sandbox::new();
     let subcommands = ["models", "doctor", "smoke", "update", "completions"].map(|name| vec![name, "--help"]);

@@ -125,7 +125,7 @@ fn scratch_folder() -> Result<tempfile::TempDir> {
     let home = platform::termigo_home()?;
     files::create_private_folder(&home)
         .and_then(|()| tempfile::Builder::new().prefix("smoke-").tempdir_in(&home))
-        .with_context(|| format!("cannot write to {}; set TERMIGO_HOME to a writable folder", home.display()))
+        .map_err(|error| files::unwritable_home(&home, &error))
 }
 
 /// No key is sent.

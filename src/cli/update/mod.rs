@@ -22,7 +22,10 @@ use super::{
 };
 use crate::{
     config,
-    front::{EXIT_DONE, terminal::say},
+    front::{
+        EXIT_DONE,
+        terminal::{remark, say},
+    },
     platform::{self, files},
     process::{Supervisor, describe_exit},
 };
@@ -46,6 +49,12 @@ const WORK: &str = ".termigo-update";
 const TEST_RUN_TIMEOUT: Duration = Duration::from_secs(20);
 
 async fn run(given: &Given) -> Result<u8> {
+    if let [version] = given.operands()[..] {
+        ensure!(
+            !version.starts_with(|first: char| first.is_ascii_digit()),
+            Usage(format!("write --version {version}"))
+        );
+    }
     given.expect_no_operands()?;
     let wanted = given.value("version").map(|text| {
         Version::parse(text.trim_start_matches(['v', 'V']))
@@ -69,7 +78,7 @@ async fn update(wanted: Option<Version>, only_checks: bool) -> Result<String> {
     let current = Version::parse(env!("CARGO_PKG_VERSION"))?;
     let release = Release::find(&settings, &home, wanted.as_ref()).await?;
     let version = &release.version;
-    if wanted.is_none() && *version <= current {
+    if (wanted.is_none() && *version < current) || (*version == current && (wanted.is_none() || only_checks)) {
         return Ok(format!("termigo {current} is up to date."));
     }
     if only_checks {
@@ -82,8 +91,13 @@ async fn update(wanted: Option<Version>, only_checks: bool) -> Result<String> {
     let expected = super::version_line(&version.to_string());
     ensure!(said == expected, "the download should be {expected}, but says that it is {said:.80}");
     place.replace_binary(&new)?;
-    place.refresh_extras();
-    Ok(format!("Installed termigo {version} in place of {current}; `termigo update --rollback` undoes that."))
+    if !place.refresh_extras() {
+        remark("! the man page and the completions cannot be written, and stay as they were");
+    }
+    Ok(match *version == current {
+        true => format!("Installed termigo {version} again."),
+        false => format!("Installed termigo {version} in place of {current}; `termigo update --rollback` undoes that."),
+    })
 }
 
 async fn roll_back() -> Result<String> {
@@ -145,11 +159,12 @@ impl Place {
     }
 
     /// Those that the installer put under the same prefix. An outdated manual is no reason to fail.
-    fn refresh_extras(&self) {
-        let Some(prefix) = self.binary.ancestors().nth(2).filter(|_| self.binary.ends_with(BINARY)) else { return };
-        for path in EXTRAS.iter().filter(|path| prefix.join(path).is_file()) {
-            let _ = fs::rename(self.work.path().join(path), prefix.join(path));
-        }
+    fn refresh_extras(&self) -> bool {
+        let Some(prefix) = self.binary.ancestors().nth(2).filter(|_| self.binary.ends_with(BINARY)) else {
+            return true;
+        };
+        let pairs = EXTRAS.iter().map(|path| (self.work.path().join(path), prefix.join(path)));
+        pairs.filter(|(new, old)| new.is_file() && old.is_file() && fs::rename(new, old).is_err()).count() == 0
     }
 }
 

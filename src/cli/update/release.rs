@@ -47,6 +47,10 @@ impl Release {
         let sums = files::read_text(&list, MAX_SUMS_BYTES)?.unwrap_or_default();
         fs::remove_file(list)?;
 
+        ensure!(
+            sums.contains("termigo-"),
+            "{url} is no list of checksums; check the address, and that this network needs no sign-in"
+        );
         let target = device::target_name();
         let read = |line: &str| {
             let (sha256, name) = line.trim().split_once(' ').filter(|(sha256, _)| sha256.len() == 64)?;
@@ -56,7 +60,7 @@ impl Release {
         };
         let (version, sha256) = sums.lines().filter_map(read).max().with_context(|| {
             let version = wanted.map_or(String::new(), |version| format!(" {version}"));
-            format!("{url} has no checksum of termigo{version} for {target}")
+            format!("{url} has no checksum of termigo{version} for {target}; see there what is released")
         })?;
         Ok(Self { version, base, sha256 })
     }
@@ -68,7 +72,8 @@ impl Release {
         let (url, archive) = (format!("{}/{name}.tar.gz", self.base), home.join(format!("downloads/{name}.tar.gz")));
         let download =
             Download { url: &url, target: &archive, max_bytes: MAX_ARCHIVE_BYTES, sha256: Some(&self.sha256) };
-        progress::download(settings, &download).await.with_context(|| format!("cannot download {url}"))?;
+        let downloaded = progress::download(settings, &download).await;
+        downloaded.map_err(|error| anyhow!("cannot download {url}: {error:#}\nThe next update goes on from there."))?;
         let file = File::open(&archive)?;
         fs::remove_file(archive)?;
         extract(file, &name, folder).with_context(|| format!("cannot unpack {name}.tar.gz"))

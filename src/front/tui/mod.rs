@@ -282,3 +282,11 @@ impl Tui<'_> {
         self.release_terminal(&farewell).await;
     }
 }
+
+/// For output outside a session: wrapped at words where it goes to a terminal.
+pub fn indented(text: &str, indent: usize) -> String {
+    let columns =
+        if std::io::IsTerminal::is_terminal(&std::io::stdout()) { tty::size().columns } else { usize::MAX / 2 };
+    let rows = line::prose(text, theme::Role::Plain, &line::Line::default().padded(indent), columns);
+    rows.iter().map(line::Line::text).collect::<Vec<_>>().join("\n")
+}

@@ -82,8 +82,8 @@ impl Release {
         vec![
             (good().altered(".gz", |bytes| bytes[60] ^= 1), "wrong SHA-256"),
             (good().altered(".gz", |bytes| bytes.truncate(100)), "wrong SHA-256"),
-            (good().altered("SUMS", |bytes| bytes.clear()), "has no checksum"),
-            (good().altered("SUMS", |bytes| *bytes = b"<html>Sign in to the Wi-Fi".into()), "has no checksum"),
+            (good().altered("SUMS", |bytes| bytes.clear()), "no list of checksums"),
+            (good().altered("SUMS", |bytes| *bytes = b"<html>Sign in to the Wi-Fi".into()), "needs no sign-in"),
             (unlisted, "cannot download"),
             (Self::of("9.0.0", "android-arm64"), "has no checksum"),
             (holding(&entries("9.0.0", "android-arm64", &binary("9.0.0", target))), "it is no release for"),
