@@ -11,6 +11,7 @@ SECTIONS {
     *(.text.*jsonc_parser* .text.*serde_path_to_error* .text.*5socks* .text.*4jiff5error* .text.*jiff..error*)
     *(.text.*nucleo* .text.*dotenvy* .text.*4host8commands* .text.*host..commands* .text.*host*providers* .text.*host*complete*)
     *(.text.*rcgen* .text.*yasna* .text.*3tar* .text.*$tar..* .text.*semver* .text.*rusqlite* .text.*linkify*)
+    *(.text.*cli*sessions* .text.*store*index* .text.*checkpoint*restore* .text.*agent*compaction*)
     *(.text.*cli*smoke* .text.*cli*update* .text.*cli*manual* .text.*doctor*)
   }
   /* Apart from those, as a conversation uses all of it and a script none. */

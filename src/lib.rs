@@ -13,6 +13,7 @@ pub mod agent;
 
 pub mod tools;
 
+pub mod checkpoint;
 pub mod knowledge;
 pub mod policy;
 pub mod provider;

@@ -27,7 +27,7 @@ impl Agent {
         let mut prompt = Prompt { text, ..Prompt::default() };
         // Half of a known window, at four bytes to the token.
         let room =
-            self.model.borrow().facts.window.map_or(4 << 20, |window| window.saturating_mul(2).min(4 << 20)) as usize;
+            self.active_model().facts.window.map_or(4 << 20, |window| window.saturating_mul(2).min(4 << 20)) as usize;
         let max_bytes = (room / (paths.len() + usize::from(piped.is_some())).max(1)).max(1000);
 
         for path in paths {

@@ -45,6 +45,7 @@ impl Agent {
             let judged = self
                 .prepare(call, finish, cancel)
                 .map(|action| (self.policy().judge(action.tool, &action.effects), action));
+            let mut may_write = false;
             let cleared = match judged {
                 Ok((Verdict::Allow { read_only: true }, action)) if !action.effects.is_empty() => {
                     readers.push((call, action));
@@ -53,7 +54,10 @@ impl Agent {
                 judged => {
                     self.run(mem::take(&mut readers), cancel).await?;
                     match judged {
-                        Ok((verdict, action)) => self.clear(call, action, verdict, cancel).await,
+                        Ok((verdict, action)) => {
+                            may_write = verdict != Verdict::Allow { read_only: true };
+                            self.clear(call, action, verdict, cancel).await
+                        }
                         Err(problem) => {
                             self.user.tell(Event::ToolStart {
                                 id: call.id.clone(),
@@ -66,6 +70,7 @@ impl Agent {
                 }
             };
             match cleared {
+                Ok(action) if may_write => self.run_undoably(call, action, cancel).await?,
                 Ok(action) => self.run(vec![(call, action)], cancel).await?,
                 Err(Unrun::Refused(why)) => self.conclude(call, Output::error(why).summed_up("not run"), true)?,
                 Err(Unrun::Faulty(why)) => self.conclude(call, Output::error(why), false)?,
@@ -144,6 +149,7 @@ impl Agent {
             diff,
             rules: rules.iter().map(Rule::to_string).collect(),
         };
+        let _lap = self.stopwatch.lap(|tally| &mut tally.questions_ms);
         match self.user.ask(question, cancel).await.ok_or(Unrun::Refused(NOT_RUN.into()))? {
             Answer::Once => Ok(()),
             Answer::Always => {
@@ -164,12 +170,31 @@ impl Agent {
         }
     }
 
+    async fn run_undoably(&self, call: &ToolCall, action: Action, cancel: &CancellationToken) -> Result<()> {
+        if !cancel.is_cancelled()
+            && let Err(error) = self.save_before(&action.effects, cancel).await
+            && !cancel.is_cancelled()
+        {
+            self.user.tell(start_event(call, &action));
+            self.conclude(
+                call,
+                Output::error("Not run: termigo could not save a checkpoint first.").summed_up("not run"),
+                true,
+            )?;
+            return Err(error);
+        }
+        let ran = self.checkpoints.during(self.run(vec![(call, action)], cancel)).await;
+        self.save_after().await;
+        ran
+    }
+
     async fn run(&self, actions: Vec<(&ToolCall, Action)>, cancel: &CancellationToken) -> Result<()> {
         let start = |(call, action): (_, Action)| async move {
             self.user.tell(start_event(call, &action));
             let output = if cancel.is_cancelled() { Ok(Output::error(NOT_RUN)) } else { action.run.await };
             (call, action.subject, output.unwrap_or_else(|error| Output::error(format!("{error:#}"))))
         };
+        let _lap = self.stopwatch.lap(|tally| &mut tally.tools_ms);
         let mut outputs = stream::iter(actions).map(start).buffered(MAX_CONCURRENT);
         while let Some((call, path, output)) = outputs.next().await {
             if let Some(text) = output.diff.clone().filter(|_| self.user.is_present) {
@@ -211,7 +236,7 @@ impl Agent {
         let attachments = vec![prompt::users_command(&output)];
         self.user.tell(Event::ToolResult { id, is_error, is_refused: false, summary, output, diff: None });
         self.record(Message::User(Prompt { text: format!("!{line}"), attachments, images: Vec::new() }))?;
-        self.session.borrow().sync()
+        self.session.borrow_mut().sync()
     }
 
     fn context(&self, call_id: &str, cancel: &CancellationToken) -> Context {

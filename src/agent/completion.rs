@@ -1,14 +1,14 @@
-//! One model call, tried until it gives a whole reply or cannot.
+//! One request to a model, and its reply or failure.
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
-use tokio::time::{sleep, timeout};
+use anyhow::Result;
+use tokio::time::timeout;
 
 use super::Agent;
 use crate::{
-    net::{self, Backoff},
-    protocol::{Event, Message, Reply, Usage},
+    net,
+    protocol::{Event, Reply, Usage},
     provider::{Completion, Delta, Failure, FailureKind, Finish, Model, Progress, Stream},
 };
 
@@ -18,73 +18,73 @@ const MAX_ERROR_BYTES: usize = 256 << 10;
 const TRAILER_WAIT: Duration = Duration::from_secs(5);
 const CLOSE_WAIT: Duration = Duration::from_millis(250);
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Audience {
+    User,
+    Termigo,
+}
+
 impl Agent {
-    /// Adds to `spent` for every attempt, since a failed one is billed too.
-    pub(super) async fn complete(&self, spent: &mut Usage) -> Result<(Reply, Finish)> {
-        let mut backoff = Backoff::new(&self.settings);
-        loop {
-            let asked = self.next_request();
-            let model = &asked.model;
-            self.recent.borrow_mut().request = Some(asked.clone());
-            let (mut completion, may_retry) = self.attempt(self.encode(&asked), model).await;
-            let usage =
-                completion.usage.map(|usage| Usage { cost_usd: usage.cost_usd.or(model.facts.cost(&usage)), ..usage });
-            if let Some(usage) = usage.or(completion.failure.is_none().then(Usage::default)) {
-                *spent += usage;
-                self.user.tell(Event::Usage(usage));
-            }
-            let Some(failure) = completion.failure.take() else {
-                let finish = completion.finish();
-                return Ok((
-                    Reply { origin: model.origin(), blocks: completion.blocks, usage: usage.unwrap_or_default() },
-                    finish,
-                ));
-            };
-            // Left in, an image would fail every later request of the session.
-            if failure.may_be_about_images() && model.facts.images != Some(false) && self.has_images() {
-                let mut current = self.model.borrow_mut();
-                if current.name() == model.name() {
-                    current.facts.images = Some(false);
-                }
-                self.user.notice(format!(
-                    "{} does not take the images ({}); going on without them",
-                    model.name(),
-                    failure.brief()
-                ));
-                continue;
-            }
-            let may_retry = failure.is_transient() && may_retry != Some(false)
-                || failure.kind == FailureKind::Rejected && may_retry == Some(true);
-            let Some(delay) = backoff.next_delay(failure.retry_after).filter(|_| may_retry) else {
-                bail!(failure.sentence(&model.provider, &model.id));
-            };
-            self.user.tell(Event::Retry {
-                attempt: backoff.attempt,
-                delay_ms: delay.as_millis() as u64,
-                reason: failure.brief(),
+    /// The outer error is the log's.
+    pub(super) async fn complete(
+        &self,
+        request: net::Request,
+        model: &Model,
+        audience: Audience,
+    ) -> Result<Result<(Reply, Finish), Failure>> {
+        let sent_bytes = request.body.as_ref().map_or(0, Vec::len) as u64;
+        let mut completion = self.exchange(request, model, audience).await;
+        let usage =
+            completion.usage.map(|usage| Usage { cost_usd: usage.cost_usd.or(model.facts.cost(&usage)), ..usage });
+        let usage = usage.or(completion.failure.is_none().then(Usage::default));
+        if completion.failure.as_ref().is_none_or(|failure| failure.kind != FailureKind::Unreachable) {
+            self.stopwatch.count(|tally| {
+                (tally.requests, tally.sent_bytes) = (tally.requests + 1, tally.sent_bytes + sent_bytes);
+                tally.usage += usage.unwrap_or_default();
             });
-            sleep(delay).await;
         }
+        let is_out_of_room = |usage: Usage| {
+            let used = usage.input_tokens.saturating_add(usage.output_tokens);
+            usage.input_tokens > used / 2 && model.facts.window.is_some_and(|window| used >= window - window / 50)
+        };
+        if audience == Audience::User && completion.finish() == Finish::Length && usage.is_some_and(is_out_of_room) {
+            let detail = format!("the reply ran into the window of {} tokens", model.facts.window.unwrap_or_default());
+            completion.failure.get_or_insert(Failure::new(FailureKind::Overflow, detail));
+        }
+        if let Some(usage) = usage {
+            self.user.tell(Event::Usage(usage));
+            // A reply in the conversation carries its own usage, but a failed one is billed too.
+            if completion.failure.is_some() || audience == Audience::Termigo {
+                self.record_spending(model.name(), usage)?;
+            }
+        }
+        let finish = completion.finish();
+        let reply = Reply { origin: model.origin(), blocks: completion.blocks, usage: usage.unwrap_or_default() };
+        Ok(completion.failure.map_or(Ok((reply, finish)), Err))
     }
 
-    /// Also returns whether the server said to retry or not to.
-    async fn attempt(&self, request: net::Request, model: &Model) -> (Completion, Option<bool>) {
+    async fn exchange(&self, request: net::Request, model: &Model, audience: Audience) -> Completion {
+        let _lap = self.stopwatch.lap(|tally| &mut tally.model_ms);
         let failed = |failure| Completion { failure: Some(failure), ..Completion::default() };
         let mut client = self.client.lock().await;
         let mut response = match client.send(request).await {
             Ok(response) => response,
-            Err(error) => return (failed(error.into()), None),
+            Err(error) => return failed(error.into()),
         };
         if !response.is_success() {
             let body = response.bytes(MAX_ERROR_BYTES).await.unwrap_or_default();
             let failure = Failure::from_body(Some(response.status), &String::from_utf8_lossy(&body));
-            let failure = Failure { retry_after: net::retry_after(&response).or(failure.retry_after), ..failure };
-            return (failed(failure), response.header("x-should-retry").and_then(|value| value.parse().ok()));
+            let should_retry = response.header("x-should-retry").and_then(|value| value.parse().ok());
+            return failed(Failure {
+                retry_after: net::retry_after(&response).or(failure.retry_after),
+                should_retry,
+                ..failure
+            });
         }
 
         let mut stream = Stream::new(model.provider.protocol);
         let show = |stream: &mut Stream| {
-            stream.take_deltas().into_iter().for_each(|delta| match delta {
+            stream.take_deltas().into_iter().filter(|_| audience == Audience::User).for_each(|delta| match delta {
                 Delta::Text(text) => self.user.tell(Event::Text { text }),
                 Delta::Reasoning(text) => self.user.tell(Event::Reasoning { text }),
             });
@@ -111,14 +111,6 @@ impl Agent {
         {
             failure.detail = cause.message;
         }
-        (completion, None)
-    }
-
-    fn has_images(&self) -> bool {
-        self.session.borrow().state.messages.iter().any(|message| match message {
-            Message::User(prompt) => !prompt.images.is_empty(),
-            Message::Tool(result) => !result.images.is_empty(),
-            Message::Note(_) | Message::Assistant(_) => false,
-        })
+        completion
     }
 }

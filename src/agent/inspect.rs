@@ -16,11 +16,16 @@ const BYTES_PER_TOKEN: usize = 4;
 /// About what the vendors charge for an image of the size that termigo sends.
 const IMAGE_BYTES: usize = 1500 * BYTES_PER_TOKEN;
 
+/// The ids and the wrapping of a call and its result, which outweigh many a short one.
+const CALL_FRAME_BYTES: usize = 80;
+
 /// What the log does not hold, and is lost when termigo exits.
 #[derive(Default)]
 pub struct Recent {
     pub diffs: VecDeque<ShownDiff>,
     pub(super) request: Option<Asked>,
+    /// At most, going by the last request that did not fit.
+    pub(super) bytes_per_token: Option<f64>,
 }
 
 pub struct ShownDiff {
@@ -49,7 +54,7 @@ pub(super) struct Asked {
 impl Agent {
     pub(super) fn next_request(&self) -> Asked {
         let messages = self.session.borrow().state.messages.len();
-        Asked { model: self.model.borrow().clone(), effort: self.effort(), messages }
+        Asked { model: self.active_model(), effort: self.effort(), messages }
     }
 
     pub(super) fn encode(&self, asked: &Asked) -> net::Request {
@@ -82,7 +87,7 @@ impl Agent {
     }
 
     pub fn status(&self) -> Status {
-        let (session, model, policy) = (self.session.borrow(), self.model.borrow(), self.policy());
+        let (session, model, policy) = (self.session.borrow(), self.active_model(), self.policy());
         Status {
             session_id: session.saved_id().to_owned(),
             model: model.name(),
@@ -90,12 +95,12 @@ impl Agent {
             approval: policy.approval,
             context_tokens: self.context_tokens(),
             window: model.facts.window,
-            cost_usd: session.state.usage.cost_usd,
+            cost_usd: session.state.ledger.usage().cost_usd,
         }
     }
 
     /// The server's last count, and an estimate for what has come since.
-    fn context_tokens(&self) -> u64 {
+    pub(super) fn context_tokens(&self) -> u64 {
         let mut uncounted = 0;
         for message in self.session.borrow().state.messages.iter().rev() {
             match message {
@@ -123,6 +128,13 @@ impl Agent {
     }
 }
 
+/// In bytes, with images at what they cost.
+pub(super) fn size(messages: &[Message]) -> usize {
+    let mut total = 0;
+    messages.iter().for_each(|message| measure(message, &mut |_, bytes| total += bytes));
+    total
+}
+
 fn measure(message: &Message, add: &mut dyn FnMut(&'static str, usize)) {
     match message {
         Message::User(prompt) => {
@@ -138,7 +150,7 @@ fn measure(message: &Message, add: &mut dyn FnMut(&'static str, usize)) {
             Block::Opaque(_) => {}
         }),
         Message::Tool(result) => {
-            add("tool results", result.output.len());
+            add("tool results", result.output.len() + CALL_FRAME_BYTES);
             add("images", result.images.len() * IMAGE_BYTES);
         }
     }

@@ -2,12 +2,13 @@
 
 use std::{fmt::Write, path::Path};
 
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use crate::{
     knowledge::Instructions,
     platform,
-    protocol::{Mode, ToolList, ToolSpec},
+    protocol::{Message, Mode, ToolList, ToolSpec},
     provider::Model,
     tools,
 };
@@ -48,15 +49,42 @@ pub fn system(workspace: &Path, offered: &[ToolSpec], instructions: &[Instructio
     prompt
 }
 
-pub fn mode_note(mode: Mode) -> &'static str {
-    match mode {
-        Mode::Build => "Build mode: you may now change files and run commands.",
-        Mode::Plan => {
-            "Plan mode: only reading is allowed. Study the code, then answer with a short numbered plan that names the files to change and how to check the result. Do not carry it out."
-        }
-        Mode::Explore => "Explore mode: only reading is allowed. Answer from the code, naming files and lines.",
-    }
+/// Each starts with its mode's name, by which a later termigo finds it in a log.
+const MODE_NOTES: [(Mode, &str, &str); 3] = [
+    (Mode::Build, "Build mode:", "you may now change files and run commands."),
+    (
+        Mode::Plan,
+        "Plan mode:",
+        "only reading is allowed. Study the code, then answer with a short numbered plan that names the files to change and how to check the result. Do not carry it out.",
+    ),
+    (Mode::Explore, "Explore mode:", "only reading is allowed. Answer from the code, naming files and lines."),
+];
+
+/// `None` if the model knows the mode.
+pub fn mode_note(mode: Mode, messages: &[Message]) -> Option<Message> {
+    let told = messages.iter().rev().find_map(|message| match message {
+        Message::Note(note) => MODE_NOTES.iter().find(|(_, name, _)| note.starts_with(name)),
+        _ => None,
+    });
+    let is_news = told.map_or(Mode::Build, |(told, ..)| *told) != mode;
+    MODE_NOTES
+        .iter()
+        .find(|(own, ..)| is_news && *own == mode)
+        .map(|(_, name, rest)| Message::Note(format!("{name} {rest}")))
 }
+
+/// What `/continue` adds. Where the model is yet to answer, that is nothing.
+pub fn continuation(messages: &[Message]) -> Result<Option<Message>> {
+    let is_due = match messages.last().context("there is nothing to continue; give a task first")? {
+        Message::Assistant(reply) => reply.calls().next().is_some(),
+        Message::Note(note) => note != INTERRUPTED,
+        Message::User(_) | Message::Tool(_) => true,
+    };
+    Ok((!is_due).then(|| Message::Note("The user asks you to continue from where you stopped.".into())))
+}
+
+pub const REPEATING: &str =
+    "You have now made the same calls three times, with the same results. Try something else, or say what blocks you.";
 
 pub const CARRY_OUT_PLAN: &str = "Carry out the plan.";
 

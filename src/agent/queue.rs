@@ -1,47 +1,85 @@
 //! What the user enters while a turn runs: messages that steer it, and prompts for afterwards.
+//! All of it is in the session's log until the conversation holds it.
 
-use std::{cell::RefCell, rc::Rc};
+use std::{cell::RefCell, mem, rc::Rc};
 
 use crate::{
     protocol::{Event, Waiting},
+    store::{Entry, Session},
     tools::User,
 };
 
 pub struct Queue {
     waiting: RefCell<Waiting>,
+    /// On its way to the conversation, or back to the user's draft.
+    taken: RefCell<Vec<String>>,
+    session: RefCell<Option<Rc<RefCell<Session>>>>,
     user: Rc<User>,
 }
 
 impl Queue {
     pub fn new(user: Rc<User>) -> Self {
-        Self { waiting: RefCell::default(), user }
+        Self { waiting: RefCell::default(), taken: RefCell::default(), session: RefCell::default(), user }
+    }
+
+    /// What was about to run comes along, and what was held stays behind. The session's own is held.
+    pub fn move_to(&self, session: &Rc<RefCell<Session>>) {
+        self.taken.take();
+        let coming = self.change(|waiting| if waiting.is_held { Vec::new() } else { mem::take(&mut waiting.queued) });
+        let saved = session.borrow().state.ledger.queue.clone();
+        self.session.replace(Some(session.clone()));
+        self.change(|waiting| (waiting.is_held, waiting.queued) = (!saved.is_empty(), [saved, coming].concat()));
     }
 
     pub fn get(&self) -> Waiting {
         self.waiting.borrow().clone()
     }
 
-    /// The only way to change it, so that the user always sees it as it is.
+    /// The only way to change it, so that the user and the log always have it as it is.
     pub fn change<T>(&self, change: impl FnOnce(&mut Waiting) -> T) -> T {
         let before = self.get();
         let mut waiting = self.waiting.borrow_mut();
         let result = change(&mut waiting);
         waiting.is_held &= !waiting.queued.is_empty();
+        let all = [self.taken.borrow().as_slice(), &waiting.steering, &waiting.queued].concat();
+        if let Some(session) =
+            self.session.borrow().as_ref().filter(|session| session.borrow().state.ledger.queue != all)
+            && let Err(error) = session.borrow_mut().record(Entry::Queue(all))
+        {
+            self.user.notice(format!("the queue is not saved: {error:#}"));
+        }
         if *waiting != before {
             self.user.show(Event::Waiting(waiting.clone()));
         }
         result
     }
 
+    fn take(&self, pick: impl FnOnce(&mut Waiting) -> Option<String>) -> Option<String> {
+        self.change(|waiting| pick(waiting).inspect(|text| self.taken.borrow_mut().push(text.clone())))
+    }
+
+    /// What was taken has arrived.
+    pub fn release(&self) {
+        self.change(|_| self.taken.take());
+    }
+
     pub fn has_steering(&self) -> bool {
         !self.waiting.borrow().steering.is_empty()
     }
 
-    pub fn take_steering(&self) -> Vec<String> {
-        self.change(|waiting| std::mem::take(&mut waiting.steering))
+    pub fn next_steering(&self) -> Option<String> {
+        self.take(|waiting| (!waiting.steering.is_empty()).then(|| waiting.steering.remove(0)))
     }
 
+    /// As one text.
+    pub fn all_steering(&self) -> Option<String> {
+        self.take(|waiting| (!waiting.steering.is_empty()).then(|| mem::take(&mut waiting.steering).join("\n")))
+    }
+
+    /// A script runs only its own task.
     pub fn next_prompt(&self) -> Option<String> {
-        self.change(|waiting| (!waiting.is_held && !waiting.queued.is_empty()).then(|| waiting.queued.remove(0)))
+        self.take(|waiting| {
+            (self.user.is_present && !waiting.is_held && !waiting.queued.is_empty()).then(|| waiting.queued.remove(0))
+        })
     }
 }

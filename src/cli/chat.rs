@@ -54,7 +54,7 @@ async fn converse(mut flags: Flags, supervisor: &Rc<Supervisor>, services: &Rc<S
     let mut models = site.models()?;
     let resumed =
         flags.resume.as_ref().map(|resume| site.reopen(resume, models.registry.redactor.clone())).transpose()?;
-    let kept = resumed.as_ref().and_then(|session| session.state.model.clone());
+    let kept = resumed.as_ref().and_then(|session| session.state.ledger.model.clone());
     let named = flags.model.clone().or(kept).or_else(|| models.preferred());
     if flags.local.is_none() {
         trust::settle_dotenv(&mut site, &mut models, named.as_deref(), flags.trust, may_ask)?;
@@ -92,6 +92,7 @@ async fn converse(mut flags: Flags, supervisor: &Rc<Supervisor>, services: &Rc<S
     let mut settings = models.settings.clone();
     settings.approval = flags.approval.or(settings.approval);
     settings.max_turns = flags.max_turns.or(settings.max_turns);
+    settings.max_cost = flags.max_cost.or(settings.max_cost);
     settings.permissions.allow.append(&mut flags.permissions.allow);
     settings.permissions.deny.append(&mut flags.permissions.deny);
     let session = host::open(Setup {

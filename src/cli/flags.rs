@@ -9,7 +9,7 @@ use super::{
     subcommand::{Given, SUBCOMMANDS},
 };
 use crate::{
-    config::Permissions,
+    config::{Dollars, Permissions},
     front::headless::Format,
     host::Resume,
     protocol::{Approval, Effort, Mode},
@@ -37,6 +37,7 @@ pub struct Flags {
     pub resume: Option<Resume>,
     pub mode: Option<Mode>,
     pub max_turns: Option<NonZeroU32>,
+    pub max_cost: Option<Dollars>,
     pub approval: Option<Approval>,
     pub permissions: Permissions,
     pub trust: bool,
@@ -90,6 +91,9 @@ pub const FLAGS: &[Flag] = &[
     flag(None, "mode", "build|plan|explore", "plan and explore only read", |f, v| put(&mut f.mode, Some(parsed(v)?))).of(Mode::WORDS),
     flag(None, "max-turns", "N", "stop after N model calls", |f, v| {
         put(&mut f.max_turns, Some(v.parse().map_err(|_| format!("{v:?} is not a whole number above 0"))?))
+    }),
+    flag(None, "max-cost", "DOLLARS", "stop a turn that has cost that much", |f, v| {
+        put(&mut f.max_cost, Some(v.trim_start_matches('$').parse().unwrap_or(0.0).try_into()?))
     }),
     flag(None, "approval", "ask|edits|all", "what runs unasked: reading, also\nedits (default), all but deleting", |f, v| {
         put(&mut f.approval, Some(parsed(v)?))

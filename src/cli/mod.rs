@@ -9,6 +9,7 @@ mod local;
 mod manual;
 mod models;
 mod progress;
+mod sessions;
 mod smoke;
 mod subcommand;
 mod trust;

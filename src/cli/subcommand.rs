@@ -6,10 +6,17 @@ use anyhow::Result;
 use futures_util::future::LocalBoxFuture;
 use lexopt::{Arg, Parser, ValueExt};
 
-use super::{Usage, config, doctor, manual, models, smoke, update};
+use super::{Usage, config, doctor, manual, models, sessions, smoke, update};
 
-pub static SUBCOMMANDS: &[Subcommand] =
-    &[models::MODELS, config::CONFIG, doctor::DOCTOR, smoke::SMOKE, update::UPDATE, manual::COMPLETIONS];
+pub static SUBCOMMANDS: &[Subcommand] = &[
+    sessions::SESSIONS,
+    models::MODELS,
+    config::CONFIG,
+    doctor::DOCTOR,
+    smoke::SMOKE,
+    update::UPDATE,
+    manual::COMPLETIONS,
+];
 
 pub struct Subcommand {
     pub name: &'static str,

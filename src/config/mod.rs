@@ -34,6 +34,12 @@ pub struct Settings {
     pub approval: Option<Approval>,
     pub tools: Option<ToolList>,
     pub max_turns: Option<NonZeroU32>,
+    pub max_cost: Option<Dollars>,
+    /// Models to go on with, in this order, when the session's own fails.
+    pub fallback: Vec<String>,
+    /// Seconds for which a turn waits for the network.
+    pub offline_wait: Option<u32>,
+    pub checkpoint_mb: Option<u32>,
     pub permissions: Permissions,
     pub providers: BTreeMap<String, ProviderSettings>,
     /// Key variables that commands may see.
@@ -69,6 +75,18 @@ pub struct ProviderSettings {
     pub headers: BTreeMap<Header, String>,
     pub context_window: Option<NonZeroU64>,
     pub max_output_tokens: Option<NonZeroU64>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Dollars(pub f64);
+
+impl TryFrom<f64> for Dollars {
+    type Error = &'static str;
+
+    fn try_from(amount: f64) -> Result<Self, Self::Error> {
+        if amount > 0.0 { Ok(Self(amount)) } else { Err("expected dollars above 0, such as 0.50") }
+    }
 }
 
 /// An http or https address without credentials, which would otherwise end up in errors and exports.

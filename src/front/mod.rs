@@ -22,7 +22,7 @@ pub const EXIT_LIMIT: u8 = 3;
 fn exit_code(reason: StopReason) -> u8 {
     match reason {
         StopReason::EndTurn => EXIT_DONE,
-        StopReason::MaxTokens | StopReason::MaxTurns => EXIT_LIMIT,
+        StopReason::MaxTokens | StopReason::MaxTurns | StopReason::MaxCost | StopReason::Repetition => EXIT_LIMIT,
         StopReason::Refusal | StopReason::Error | StopReason::Interrupted => EXIT_FAILED,
     }
 }

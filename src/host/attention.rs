@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Host;
 use crate::{
     platform::files,
-    protocol::{Event, Request, StopReason, Waiting},
+    protocol::{Activity, Event, Request, StopReason, Waiting},
 };
 
 /// Since the last thing that the user sent. Sooner than this, they are still watching.
 const DEFAULT_AWAY_SECONDS: u32 = 20;
+
+const MAX_AWAKE_OFFLINE: Duration = Duration::from_secs(600);
 
 const QUESTION: &str = "Waiting for your answer";
 
@@ -51,6 +53,7 @@ impl Host {
         let stopped = tokio::select! {
             stopped = turn => stopped,
             never = self.attend_questions() => never,
+            never = self.attend_outages() => never,
         };
         let Waiting { queued, is_held, .. } = self.queue.get();
         match stopped {
@@ -65,6 +68,20 @@ impl Host {
     fn keep_awake(&self) {
         if self.opener.settings.wake_lock == Some(true) {
             self.opener.services.keep_awake();
+        }
+    }
+
+    /// A phone that is kept awake through a night with no signal is flat by the morning.
+    async fn attend_outages<Never>(&self) -> Never {
+        let mut activity = self.user.activity.subscribe();
+        loop {
+            let _ = activity.wait_for(|now| *now == Activity::Offline).await;
+            if timeout(MAX_AWAKE_OFFLINE, activity.wait_for(|now| *now != Activity::Offline)).await.is_err() {
+                self.alert("Waiting for the network");
+                self.opener.services.allow_sleep();
+                let _ = activity.wait_for(|now| *now != Activity::Offline).await;
+                self.keep_awake();
+            }
         }
     }
 

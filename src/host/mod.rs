@@ -147,7 +147,10 @@ impl Host {
     fn steer(self: &Rc<Self>, text: String) {
         match self.classify(&text) {
             _ if !self.is_busy() => self.submit(text, None),
-            turns::Entry::Message => self.queue.change(|waiting| waiting.steering.push(text)),
+            turns::Entry::Message => {
+                self.queue.change(|waiting| waiting.steering.push(text));
+                self.user.nudge.notify_waiters();
+            }
             turns::Entry::Command(command) if !command.needs_own_turn() => {
                 let cancel = self.cancel.borrow().clone();
                 spawn_local(self.clone().run_beside_turn(text, cancel));

@@ -66,6 +66,15 @@ impl Models {
         if id.is_empty() { self.default_of(provider).await } else { Ok(self.catalog.model(provider, id)) }
     }
 
+    /// An entry of `fallback`. Its server is not asked, and its key may be missing until it is needed.
+    pub fn fallback(&self, name: &str) -> Result<Model> {
+        let (provider, id) = self.split(name).context("in the setting `fallback`")?;
+        let id = Some(id.to_owned()).filter(|id| !id.is_empty()).or(provider.default_model.clone());
+        Ok(self
+            .catalog
+            .model(provider, &id.with_context(|| format!("in the setting `fallback`, write {name} as {name}/MODEL"))?))
+    }
+
     /// The provider that a name means, and the model's id, which may be empty.
     pub fn split<'a>(&self, name: &'a str) -> Result<(Provider, &'a str)> {
         let name = name.trim();

@@ -2,7 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
-    path::PathBuf,
+    path::{Path, PathBuf},
     rc::Rc,
     sync::Arc,
 };
@@ -12,7 +12,8 @@ use tokio::{sync::Mutex, time::Instant};
 
 use super::{Handle, Host, Models, Site, connect};
 use crate::{
-    agent::{Agent, Queue, prompt},
+    agent::{Agent, Fallbacks, Queue, prompt},
+    checkpoint::Checkpoints,
     config::{Project, Rule, Settings},
     knowledge, net,
     policy::{Places, Policy},
@@ -24,6 +25,9 @@ use crate::{
     tools::{self, User},
     workspace::Workspace,
 };
+
+/// For all workspaces together, on a phone whose storage is always nearly full.
+const DEFAULT_CHECKPOINT_MB: u32 = 512;
 
 pub struct Setup {
     pub site: Site,
@@ -67,6 +71,7 @@ pub fn open(setup: Setup) -> Result<Handle> {
             .into_iter()
             .filter(|name| !settings.pass_env.contains(name))
             .collect(),
+        fallbacks: settings.fallback.iter().map(|name| models.fallback(name)).collect::<Result<_>>()?,
         settings: Rc::new(settings),
         project: Rc::new(RefCell::new(project)),
         supervisor: setup.supervisor,
@@ -78,10 +83,10 @@ pub fn open(setup: Setup) -> Result<Handle> {
     let agent = opener.agent(setup.resumed, model)?;
     {
         let mut session = agent.session.borrow_mut();
-        if setup.keeps_model && session.state.model.as_ref() != Some(&name) {
+        if setup.keeps_model && session.state.ledger.model.as_ref() != Some(&name) {
             session.record(Entry::Model(name))?;
         }
-        if let Some(effort) = setup.effort.filter(|effort| session.state.effort != Some(*effort)) {
+        if let Some(effort) = setup.effort.filter(|effort| session.state.ledger.effort != Some(*effort)) {
             session.record(Entry::Effort(effort))?;
         }
     }
@@ -117,6 +122,7 @@ pub(super) struct Opener {
     project: Rc<RefCell<Project>>,
     supervisor: Rc<Supervisor>,
     hidden_variables: Vec<String>,
+    fallbacks: Vec<Model>,
     user: Rc<User>,
     queue: Rc<Queue>,
 }
@@ -127,8 +133,15 @@ impl Opener {
         let spill = Spill::new(home, root);
         let places = Places::new(root, home, &spill.prefix());
         let mut policy = Policy::new(places, &settings.permissions, settings.approval.unwrap_or_default())?;
-        let mut session = resumed.map_or_else(|| self.new_session(&model, &policy), Ok)?;
-        policy.mode = session.state.mode;
+        let is_resumed = resumed.is_some();
+        let mut session = resumed.unwrap_or_else(|| Session::new(home, root, user.redactor.clone()));
+        if session.needs_prompt() {
+            is_resumed.then(|| {
+                user.notice("the first line of this session's log is damaged, so it gets today's instructions")
+            });
+            self.give_prompt(&mut session, &model, &policy)?;
+        }
+        policy.mode = session.state.ledger.mode;
         session.damage.take().into_iter().for_each(|damage| user.notice(damage));
         // At four bytes to the token.
         if model.facts.window.is_some_and(|window| session.header.system.len() as u64 / 2 > window) {
@@ -144,10 +157,14 @@ impl Opener {
             session.record(Entry::Workspace(here))?;
         }
         let workspace = Workspace::new(root.clone(), self.supervisor.clone(), spill, self.hidden_variables.clone());
-        workspace.restore_seen(std::mem::take(&mut session.state.seen));
+        workspace.restore_seen(&session.state.seen);
+        let (rules, megabytes) = (policy.clone(), settings.checkpoint_mb.unwrap_or(DEFAULT_CHECKPOINT_MB));
+        let may_read = Arc::new(move |path: &Path| rules.may_list(path));
         Ok(Agent {
-            session: RefCell::new(session),
+            session: Rc::new(RefCell::new(session)),
             model: RefCell::new(model),
+            fallbacks: Fallbacks::new(self.fallbacks.clone()),
+            checkpoints: Checkpoints::new(home, root, u64::from(megabytes) << 20, may_read, self.supervisor.clone()),
             policy: RefCell::new(Arc::new(policy)),
             settings: settings.clone(),
             project: self.project.clone(),
@@ -156,17 +173,18 @@ impl Opener {
             queue: self.queue.clone(),
             client: Mutex::new(net::Client::new(settings)),
             recent: RefCell::default(),
-            is_working: Cell::new(false),
+            stopwatch: Default::default(),
+            has_named_uncovered: Cell::new(false),
         })
     }
 
-    fn new_session(&self, model: &Model, policy: &Policy) -> Result<Session> {
+    fn give_prompt(&self, session: &mut Session, model: &Model, policy: &Policy) -> Result<()> {
         let Self { home, root, settings, user, .. } = self;
         let (instructions, notices) = knowledge::instructions(home, root, |path| policy.may_list(path));
         notices.into_iter().for_each(|notice| user.notice(notice));
         let tools = tools::specs(settings.tools.unwrap_or_else(|| prompt::tool_list(model)));
         let system = user.redactor.redact(prompt::system(root, &tools, &instructions));
-        Session::new(home, root, system, tools, user.redactor.clone())
+        session.set_prompt(system, tools)
     }
 }
 

@@ -12,14 +12,18 @@ const MAX_MESSAGES: usize = 12;
 
 impl Host {
     pub(super) fn announce(&self) {
-        if !self.user.is_present {
-            return;
-        }
         let agent = self.agent();
-        agent.show_status();
-        let resumed_id = Some(agent.status().session_id).filter(|id| !id.is_empty());
-        self.user.show(Event::Opened { workspace: agent.workspace.root.display().to_string(), resumed_id });
-        replay(&agent);
+        if self.user.is_present {
+            agent.show_status();
+            let resumed_id = Some(agent.status().session_id).filter(|id| !id.is_empty());
+            self.user.show(Event::Opened { workspace: agent.workspace.root.display().to_string(), resumed_id });
+            replay(&agent);
+            if agent.session.borrow().state.ledger.is_mid_turn {
+                self.user
+                    .notice("termigo ended during the last turn; /continue picks that up, and /undo takes it back");
+            }
+        }
+        self.queue.move_to(&agent.session);
     }
 }
 

@@ -43,6 +43,6 @@ impl Site {
             Resume::Latest => store::latest(&self.home, &self.workspace)
                 .context("this folder has no session to continue; leave out --continue to start one")?,
         };
-        Session::open(&path, redactor)
+        Session::open(&path, &self.workspace, redactor)
     }
 }

@@ -1,6 +1,6 @@
 //! Taking up what the user entered, one turn after another.
 
-use std::{mem, rc::Rc};
+use std::rc::Rc;
 
 use anyhow::{Result, anyhow, ensure};
 use tokio_util::sync::CancellationToken;
@@ -10,12 +10,11 @@ use super::{
     commands::{self, Invocation, Outcome},
 };
 use crate::{
-    agent::{Turn, prompt},
-    protocol::{Answer, Event, Mode, Question, Report, StopReason},
+    agent::{Task, Turn, prompt},
+    protocol::{Activity, Answer, Event, Mode, Question, Report, StopReason},
 };
 
-const AFTER_FAILURE: &str =
-    "Your prompt is kept. Here, `go on` tries again, and /model, /provider or /new can come first.";
+const AFTER_FAILURE: &str = "Your prompt is kept. /continue tries again, and /model or /provider can come first.";
 
 const CARRY_OUT: &str = "Yes, build it";
 const NOT_YET: &str = "Not yet";
@@ -66,6 +65,7 @@ impl Host {
             turn.answer.clear();
         }
         self.settle_queue(stop_reason);
+        self.user.show_activity(Activity::Working);
         self.completer.forget();
         let agent = self.agent();
         agent.show_status();
@@ -84,27 +84,37 @@ impl Host {
         loop {
             let agent = self.agent();
             let task = match self.classify(&text) {
-                Entry::Message => text,
+                Entry::Message => Task::Prompt { text: text.clone(), piped: piped.take() },
                 Entry::Shell(line) => {
                     ensure!(!line.is_empty(), "write a command after the !, as in !git status");
+                    // After a kill it must not come back as something still to run.
+                    self.queue.release();
                     agent.run_users_command(line, cancel).await?;
                     return Ok(if cancel.is_cancelled() { StopReason::Interrupted } else { StopReason::EndTurn });
                 }
-                Entry::Command(command) => match cancel.run_until_cancelled(command.run(self)).await.transpose()? {
-                    Some(Outcome::Task(task)) => task,
-                    Some(Outcome::Report(report)) => {
-                        turn.answer = self.report(report);
-                        return Ok(StopReason::EndTurn);
+                Entry::Command(command) => {
+                    let cancel = if command.must_finish() { &CancellationToken::new() } else { cancel };
+                    match cancel.run_until_cancelled(command.run(self)).await.transpose()? {
+                        Some(Outcome::Task(Task::Prompt { text, .. })) => Task::Prompt { text, piped: piped.take() },
+                        Some(Outcome::Task(task)) => task,
+                        Some(Outcome::Report(report)) => {
+                            turn.answer = self.report(report);
+                            return Ok(StopReason::EndTurn);
+                        }
+                        None => return Ok(StopReason::Interrupted),
                     }
-                    None => return Ok(StopReason::Interrupted),
-                },
+                }
             };
             agent.show_status();
             let was_planning = agent.policy().mode == Mode::Plan;
-            let count = || agent.session.borrow().state.messages.len();
-            let before = count();
-            let stop_reason = self.attend(agent.run_turn(task, piped.take(), turn, cancel)).await.map_err(|error| {
-                if self.user.is_present && count() > before { anyhow!("{error:#}\n{AFTER_FAILURE}") } else { error }
+            turn.has_begun = false;
+            let is_prompt = matches!(task, Task::Prompt { .. });
+            let stop_reason = self.attend(agent.run_turn(task, turn, cancel)).await.map_err(|error| {
+                if !turn.has_begun && is_prompt {
+                    self.user.show(Event::Returned { text: text.clone() });
+                }
+                let needs_hint = self.user.is_present && turn.has_begun && !error.to_string().contains("/continue");
+                if needs_hint { anyhow!("{error:#}\n{AFTER_FAILURE}") } else { error }
             })?;
             if stop_reason != StopReason::EndTurn {
                 return Ok(stop_reason);
@@ -139,15 +149,13 @@ impl Host {
 
     /// What was meant to follow a turn must not follow its failure unasked.
     fn settle_queue(&self, stop_reason: StopReason) {
-        self.queue.change(|waiting| {
-            let steering = mem::take(&mut waiting.steering);
-            waiting.is_held |= stop_reason != StopReason::EndTurn;
-            match steering.join("\n") {
-                _ if steering.is_empty() => {}
-                text if stop_reason == StopReason::EndTurn => self.submit(text, None),
-                text => self.user.show(Event::Returned { text }),
-            }
-        });
+        self.queue.release();
+        self.queue.change(|waiting| waiting.is_held |= stop_reason != StopReason::EndTurn);
+        match self.queue.all_steering() {
+            Some(text) if stop_reason == StopReason::EndTurn => self.submit(text, None),
+            Some(text) => self.user.show(Event::Returned { text }),
+            None => {}
+        }
     }
 
     pub(super) async fn run_beside_turn(self: Rc<Self>, text: String, cancel: CancellationToken) {
@@ -161,10 +169,11 @@ impl Host {
         };
         match outcome {
             Ok(Outcome::Report(report)) => drop(self.report(report)),
-            Ok(Outcome::Task(task)) => self.submit(task, None),
+            Ok(Outcome::Task(_)) => self.submit(text, None),
             Err(error) => self.user.error(format!("{error:#}")),
         }
         self.agent().show_status();
+        self.user.nudge.notify_waiters();
         self.has_work.notify_one();
     }
 

@@ -74,10 +74,9 @@ async fn attempt(
             (200, _) => length = 0,
             (status, _) => {
                 let host = request.url.parse::<Uri>()?.host().unwrap_or_default().to_owned();
-                bail!(Error {
-                    message: format!("{host} answered HTTP {status}; check the address, or try again later"),
-                    transient: is_transient_status(status)
-                })
+                let error =
+                    Error::fatal(format!("{host} answered HTTP {status}; check the address, or try again later"));
+                bail!(Error { transient: is_transient_status(status), ..error })
             }
         }
         file.set_len(length)?;

@@ -7,24 +7,33 @@ use ureq::{Agent, Timeout, http::Uri};
 
 use crate::platform::device;
 
+const NO_ROUTE: &[ErrorKind] =
+    &[ErrorKind::NetworkUnreachable, ErrorKind::HostUnreachable, ErrorKind::NetworkDown, ErrorKind::AddrNotAvailable];
+
 #[derive(Clone, Debug)]
 pub struct Error {
     pub message: String,
     /// Whether trying again may help.
     pub transient: bool,
+    /// No connection came about, so trying again costs next to nothing.
+    pub is_unreachable: bool,
 }
 
 impl Error {
     pub fn fatal(message: impl Into<String>) -> Self {
-        Self { message: message.into(), transient: false }
+        Self { message: message.into(), transient: false, is_unreachable: false }
     }
 
     pub fn transient(message: impl Into<String>) -> Self {
-        Self { message: message.into(), transient: true }
+        Self { transient: true, ..Self::fatal(message) }
+    }
+
+    fn unreachable(message: String) -> Self {
+        Self { is_unreachable: true, ..Self::transient(message) }
     }
 
     pub(super) fn dns(host: &str) -> Self {
-        Self::transient(format!("DNS found no address for {host}; {}", device::dns_advice()))
+        Self::unreachable(format!("DNS found no address for {host}; {}", device::dns_advice()))
     }
 }
 
@@ -55,7 +64,7 @@ impl Route {
         match error {
             ureq::Error::HostNotFound | ureq::Error::Timeout(Timeout::Resolve) => dns(),
             ureq::Error::Timeout(Timeout::Connect) => {
-                Error::transient(format!("connecting to {peer} timed out; check the network"))
+                Error::unreachable(format!("connecting to {peer} timed out; check the network"))
             }
             ureq::Error::Timeout(_) => {
                 Error::transient(format!("the stream from {peer} stalled for {} s", self.stall.as_secs()))
@@ -65,15 +74,22 @@ impl Route {
                 Some(tls) => self.explain_tls(tls),
                 // std gives resolver failures no kind of their own.
                 None if error.to_string().contains("failed to lookup address") => dns(),
-                None if error.kind() == ErrorKind::ConnectionRefused => {
-                    Error::transient(format!("nothing is listening at {peer}; start the server or correct the address"))
+                None if error.kind() == ErrorKind::ConnectionRefused => Error::unreachable(format!(
+                    "nothing is listening at {peer}; start the server or correct the address"
+                )),
+                None if NO_ROUTE.contains(&error.kind()) => {
+                    Error::unreachable(format!("the network has no way to {peer}"))
                 }
                 None => Error::transient(format!("the connection to {peer} broke ({error})")),
             },
-            ureq::Error::ConnectProxyFailed(reason) => Error {
-                transient: !reason.contains("407") && !reason.contains("403"),
-                message: format!("cannot reach {peer} ({reason}); check the proxy variables"),
-            },
+            ureq::Error::ConnectProxyFailed(reason) => {
+                let message = format!("cannot reach {peer} ({reason}); check the proxy variables");
+                if reason.contains("407") || reason.contains("403") {
+                    Error::fatal(message)
+                } else {
+                    Error::unreachable(message)
+                }
+            }
             ureq::Error::BadUri(_) => Error::fatal(format!("the address of {peer} is not a valid URL; correct it")),
             error => Error::transient(format!("the exchange with {peer} failed ({error})")),
         }

@@ -27,7 +27,7 @@ pub use address::{greet, resolve};
 pub use download::{Download, download};
 pub use error::Error;
 pub use links::links;
-pub use retry::{Backoff, is_transient_status, retry_after};
+pub use retry::{Backoff, is_transient_status, offline_delay, retry_after};
 pub use route::is_loopback;
 
 use crate::config::Settings;

@@ -8,6 +8,7 @@ use crate::config::Settings;
 const DEFAULT_RETRIES: u32 = 5;
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 const MAX_DELAY: Duration = Duration::from_secs(30);
+const MAX_OFFLINE_DELAY: Duration = Duration::from_secs(120);
 
 /// A server that asks for a longer wait has a daily limit or an outage, and the user should hear of it now.
 const MAX_REQUESTED_DELAY: Duration = Duration::from_secs(300);
@@ -22,6 +23,10 @@ impl Backoff {
         Self { attempt: 0, retries: settings.max_retries.unwrap_or(DEFAULT_RETRIES) }
     }
 
+    pub fn at_most(self, retries: u32) -> Self {
+        Self { retries: self.retries.min(retries), ..self }
+    }
+
     /// The wait before the next attempt, or `None` to give up.
     pub fn next_delay(&mut self, requested: Option<Duration>) -> Option<Duration> {
         if self.attempt >= self.retries || requested.is_some_and(|delay| delay > MAX_REQUESTED_DELAY) {
@@ -31,6 +36,11 @@ impl Backoff {
         self.attempt += 1;
         Some(requested.unwrap_or_else(|| doubled.mul_f64(0.75 + fastrand::f64() / 4.0)))
     }
+}
+
+/// The wait before looking for the network again. Each look wakes the radio, so they thin out as the outage lasts.
+pub fn offline_delay(outage: Duration) -> Duration {
+    (outage / 3).clamp(FIRST_DELAY, MAX_OFFLINE_DELAY)
 }
 
 pub fn is_transient_status(status: u16) -> bool {

@@ -21,6 +21,8 @@ use tempfile::NamedTempFile;
 /// The kernel's own bound, which ends a loop of links.
 const MAX_LINKS: u32 = 40;
 
+const STAGED: &str = ".termigo-";
+
 /// Where an absolute path leads once every link is followed. Unlike `canonicalize` it works for a file that does not
 /// exist yet and for a dangling link, which is where a write would land.
 pub fn resolve(path: &Path) -> PathBuf {
@@ -108,7 +110,7 @@ pub fn digest_of(bytes: &[u8]) -> String {
     hex(&Sha256::digest(bytes))
 }
 
-fn hex(bytes: &[u8]) -> String {
+pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
@@ -132,7 +134,7 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
 /// Creates a file for the user's eyes only, with its folders, open for appending. Fails if it exists.
 pub fn create_private(path: &Path) -> io::Result<File> {
     path.parent().map_or(Ok(()), create_private_folder)?;
-    OpenOptions::new().append(true).create_new(true).mode(0o600).open(path)
+    OpenOptions::new().read(true).append(true).create_new(true).mode(0o600).open(path)
 }
 
 /// Atomically writes one of termigo's own files, for the user's eyes only. A link to it stays a link.
@@ -151,14 +153,36 @@ pub struct Staged {
 impl Staged {
     /// The umask applies to `mode`.
     pub fn new(target: &Path, bytes: &[u8], mode: u32) -> io::Result<Self> {
+        let mut staged = Self::empty(target, mode)?;
+        staged.file().write_all(bytes)?;
+        staged.file().sync_data().map(|()| staged)
+    }
+
+    /// For the caller to fill, and to flush if the content exists nowhere else.
+    pub fn empty(target: &Path, mode: u32) -> io::Result<Self> {
         let folder = target.parent().ok_or(ErrorKind::IsADirectory)?;
-        let mut file = tempfile::Builder::new()
-            .prefix(".termigo-")
-            .permissions(Permissions::from_mode(mode))
-            .tempfile_in(folder)?;
-        file.as_file_mut().write_all(bytes)?;
-        file.as_file().sync_data()?;
+        let file =
+            tempfile::Builder::new().prefix(STAGED).permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
         Ok(Self { file, target: target.to_owned() })
+    }
+
+    /// Removes what a killed termigo had staged in a folder, up to a time in seconds since 1970.
+    pub fn sweep(folder: &Path, until: i64) {
+        let is_staged = |entry: &fs::DirEntry| {
+            let is_named_so =
+                entry.file_name().as_bytes().strip_prefix(STAGED.as_bytes()).is_some_and(|rest| rest.len() == 6);
+            is_named_so && entry.metadata().is_ok_and(|file| file.ctime() <= until)
+        };
+        fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(is_staged)
+            .for_each(|it| _ = fs::remove_file(it.path()));
+    }
+
+    pub fn file(&mut self) -> &mut File {
+        self.file.as_file_mut()
     }
 
     /// Best effort: shared storage has neither owners nor modes.
@@ -170,21 +194,27 @@ impl Staged {
     pub fn commit(self) -> io::Result<()> {
         self.file.persist(&self.target).map(drop).map_err(|failure| failure.error)
     }
+
+    /// Under another name in the same folder.
+    pub fn commit_as(self, target: PathBuf) -> io::Result<()> {
+        Self { target, ..self }.commit()
+    }
 }
 
 fn flock(file: &File, operation: libc::c_int) -> nix::Result<libc::c_int> {
     // SAFETY: flock touches no memory, and the borrow keeps the descriptor open.
-    Errno::result(unsafe { libc::flock(file.as_raw_fd(), operation | libc::LOCK_NB) })
+    Errno::result(unsafe { libc::flock(file.as_raw_fd(), operation) })
 }
 
 /// Locks the file until it is closed. False only if another process holds it: a filesystem without locks passes.
 pub fn try_lock(file: &File) -> bool {
-    flock(file, libc::LOCK_EX) != Err(Errno::EWOULDBLOCK)
+    flock(file, libc::LOCK_EX | libc::LOCK_NB) != Err(Errno::EWOULDBLOCK)
 }
 
-/// Joins the holders of a file, which is created if need be. `try_lock` then tells whether any other is left.
+/// Joins the holders of a file, which is created if need be, once nobody has it alone. `try_lock` then tells whether
+/// any other is left.
 pub fn lock_shared(path: &Path) -> io::Result<File> {
     let file = create_private(path).or_else(|_| File::open(path))?;
-    let _ = flock(&file, libc::LOCK_SH);
+    while flock(&file, libc::LOCK_SH) == Err(Errno::EINTR) {}
     Ok(file)
 }

@@ -3,6 +3,7 @@
 
 pub mod device;
 pub mod files;
+pub mod git_index;
 
 use std::{
     env,

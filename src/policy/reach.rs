@@ -1,11 +1,6 @@
 //! Which of the files under a folder a recursive program opens. In doubt, more rather than fewer.
 
-use std::{
-    ffi::OsStr,
-    io::ErrorKind,
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use ignore::{
     WalkBuilder,
@@ -13,9 +8,7 @@ use ignore::{
 };
 
 use super::readers::{has_option, takes_value};
-use crate::platform::files;
-
-const MAX_GIT_INDEX_BYTES: u64 = 16 << 20;
+use crate::platform::{files, git_index};
 
 /// Globs are as in ripgrep: a leading `!` excludes.
 #[derive(Clone, Debug, PartialEq)]
@@ -121,25 +114,8 @@ fn option_values<'a>(arguments: &[&'a str], names: &[&str], widening: &str) -> O
     Some(values)
 }
 
-/// From git's index, in its usual versions 2 and 3. Running git to ask would run what its config names.
+/// Running git to ask would run what its config names.
 fn tracked_files(folder: &Path) -> Option<Vec<PathBuf>> {
-    const FLAGS_AT: usize = 60;
-    let root = files::git_root(folder)?;
-    let index = match files::open_regular(&root.join(".git/index")) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Some(Vec::new()),
-        opened => files::read_limited(opened.ok()?, MAX_GIT_INDEX_BYTES).ok()?,
-    };
-    let (header, mut rest) = index.split_first_chunk::<12>().filter(|(header, _)| matches!(header[7], 2 | 3))?;
-    let read_entry = |_| {
-        let flags = u16::from_be_bytes(*rest.get(FLAGS_AT..)?.first_chunk()?);
-        let start = FLAGS_AT + if flags & 0x4000 == 0 { 2 } else { 4 };
-        let name = rest
-            .get(start..)?
-            .split(|byte| *byte == 0)
-            .next()
-            .filter(|name| !name.is_empty() && name.len() == usize::from(flags & 0xFFF))?;
-        rest = rest.get((start + name.len() + 1).next_multiple_of(8)..)?;
-        Some(root.join(OsStr::from_bytes(name)))
-    };
-    (0..u32::from_be_bytes(*header.last_chunk()?)).map(read_entry).collect()
+    let (root, mut tracked) = (files::git_root(folder)?, Vec::new());
+    git_index::read(root, |name, _| tracked.push(root.join(name))).map(|()| tracked)
 }

@@ -123,6 +123,9 @@ pub enum Event {
         report: Report,
     },
     Status(Status),
+    Activity {
+        activity: Activity,
+    },
     Waiting(Waiting),
     Completions(Completions),
     Look {
@@ -133,6 +136,16 @@ pub enum Event {
     Request {
         request: Request,
     },
+}
+
+/// What a turn is busy with, where its other events do not show that.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    #[default]
+    Working,
+    Compacting,
+    Offline,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -152,6 +165,9 @@ pub enum StopReason {
     EndTurn,
     MaxTokens,
     MaxTurns,
+    MaxCost,
+    /// The model kept making the same calls, with the same results.
+    Repetition,
     Refusal,
     Interrupted,
     Error,

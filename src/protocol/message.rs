@@ -26,6 +26,16 @@ pub struct Prompt {
     pub images: Vec<Image>,
 }
 
+impl Prompt {
+    /// What the user asked, which for a task that was piped in is that input.
+    pub fn subject(&self) -> &str {
+        match self.attachments.last().filter(|_| self.text.trim().is_empty()) {
+            Some(piped) => piped.trim_start_matches("<stdin>").trim_end_matches("</stdin>").trim(),
+            None => &self.text,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Image {
     pub media_type: String,

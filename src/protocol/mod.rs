@@ -9,12 +9,12 @@ mod question;
 mod view;
 
 pub use choice::{Approval, Effort, Keymap, Mode, Protocol, Theme, ToolList};
-pub use event::{Event, Op, Request, StopReason};
+pub use event::{Activity, Event, Op, Request, StopReason};
 pub use finding::Finding;
 pub use fuzzy::best_matches;
 pub use message::{Block, Image, Message, Prompt, Reply, ToolCall, ToolResult, ToolSpec, Usage};
 pub use question::{Answer, Choice, Question};
-pub use view::{Completions, Report, Status, Waiting, counted, dollars, short_count, visible};
+pub use view::{Completions, Report, Status, Waiting, age, counted, dollars, short_count, visible};
 
 use std::path::PathBuf;
 
@@ -36,6 +36,12 @@ pub enum Effect {
 /// The start of a text, cut between characters.
 pub fn clip(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]
+}
+
+/// The start of a text, on one line.
+pub fn gist(text: &str, max_bytes: usize) -> String {
+    let (text, start) = (text.trim(), clip(text.trim(), max_bytes));
+    start.split_whitespace().collect::<Vec<_>>().join(" ") + if start.len() < text.len() { "…" } else { "" }
 }
 
 /// Each `@` that starts a word, and so may name a file.

@@ -89,6 +89,16 @@ pub fn dollars(cost: f64) -> String {
     format!("${cost:.digits$}")
 }
 
+/// `now`, `5m ago`, `30h ago`, `3d ago`, for a time in seconds since 1970.
+pub fn age(time: i64, now: i64) -> String {
+    match now.saturating_sub(time) / 60 {
+        ..1 => "now".into(),
+        minutes @ 1..60 => format!("{minutes}m ago"),
+        minutes @ 60..2880 => format!("{}h ago", minutes / 60),
+        minutes => format!("{}d ago", minutes / 1440),
+    }
+}
+
 /// `1 line`, `2 lines`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -34,7 +34,12 @@ const OVERFLOW: &[&str] = &[
     "exceed_context_size_error",
     "greater than the context length",
     "context size has been exceeded",
+    "exceed context limit",
+    "exceeds the available context size",
+    "exceeds the context window",
 ];
+const BEFORE_WINDOW: &[&str] =
+    &["length is", "length of", "tokens allowed", "context size", "context length", "window of", "limit of", " > "];
 const NO_IMAGES: &[&str] =
     &["image input", "support image", "support vision", "multimodal", "mmproj", "`image_url`", "image_url is only"];
 
@@ -55,7 +60,8 @@ pub enum FailureKind {
     NotAStream,
     WrongAddress,
     Rejected,
-    /// The detail is a whole sentence from `net`.
+    /// For these two, the detail is a whole sentence from `net`.
+    Unreachable,
     Network {
         transient: bool,
     },
@@ -67,17 +73,24 @@ pub struct Failure {
     /// The server's own words.
     pub detail: String,
     pub retry_after: Option<Duration>,
+    /// The server has said whether to try again.
+    pub should_retry: Option<bool>,
 }
 
 impl From<net::Error> for Failure {
     fn from(error: net::Error) -> Self {
-        Self::new(FailureKind::Network { transient: error.transient }, error.message)
+        let kind = if error.is_unreachable {
+            FailureKind::Unreachable
+        } else {
+            FailureKind::Network { transient: error.transient }
+        };
+        Self::new(kind, error.message)
     }
 }
 
 impl Failure {
     pub fn new(kind: FailureKind, detail: impl Into<String>) -> Self {
-        Self { kind, detail: detail.into(), retry_after: None }
+        Self { kind, detail: detail.into(), retry_after: None, should_retry: None }
     }
 
     /// From an error response, or with no status from an error inside a stream.
@@ -102,12 +115,30 @@ impl Failure {
             Some(status) if detail.is_empty() || detail.starts_with('<') => format!("HTTP {status}"),
             _ => detail.to_owned(),
         };
-        Self { kind, detail, retry_after }
+        Self { retry_after, ..Self::new(kind, detail) }
     }
 
     pub fn is_transient(&self) -> bool {
-        use FailureKind::{Cut, MalformedCall, Network, RateLimit, Transient};
-        matches!(self.kind, RateLimit | Transient | Cut | MalformedCall | Network { transient: true })
+        use FailureKind::{Cut, MalformedCall, Network, RateLimit, Transient, Unreachable};
+        matches!(self.kind, RateLimit | Transient | Cut | MalformedCall | Unreachable | Network { transient: true })
+    }
+
+    pub fn is_worth_retrying(&self) -> bool {
+        match self.should_retry {
+            Some(true) => self.is_transient() || self.kind == FailureKind::Rejected,
+            Some(false) => false,
+            None => self.is_transient(),
+        }
+    }
+
+    /// The model's window in tokens, where an overflow names it.
+    pub fn window(&self) -> Option<u64> {
+        let detail = self.detail.to_lowercase().replace(',', "");
+        let number = |lead: &&str| {
+            let rest = detail.split_once(lead)?.1.trim_start_matches([' ', '(']);
+            rest.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok().filter(|tokens| *tokens > 0)
+        };
+        BEFORE_WINDOW.iter().find_map(number)
     }
 
     pub fn may_be_about_images(&self) -> bool {
@@ -134,7 +165,8 @@ impl Failure {
         format!("{} does not list its models (HTTP {status}{}); {remedy}", provider.name, said.unwrap_or_default())
     }
 
-    pub fn sentence(&self, provider: &Provider, model: &str) -> String {
+    /// `resuming` is what picks the turn up again.
+    pub fn sentence(&self, provider: &Provider, model: &str, resuming: &str) -> String {
         let (name, detail) = (&provider.name, self.brief());
         let wait = self.retry_after.map_or("later".into(), |delay| format!("in {} s", delay.as_secs().max(1)));
         match self.kind {
@@ -150,10 +182,10 @@ impl Failure {
                 format!("{name} has no model {model}; pick one from `termigo models {name}` and pass it with -m")
             }
             FailureKind::SpentCredit => format!(
-                "your {name} credit or spending limit is used up; add credit there, or use another provider with -m"
+                "your {name} credit or spending limit is used up; add credit there or change the model, then continue with {resuming}"
             ),
             FailureKind::Overflow => format!(
-                "the conversation does not fit the context window of {model} ({detail}); start a new session, or continue with a larger model (-c -m MODEL)"
+                "the request does not fit the context window of {model} ({detail}), and cannot be made shorter; use a larger model, or shorten the instruction files"
             ),
             FailureKind::NoImages => format!("{model} takes no images ({detail}); use another model with -m"),
             FailureKind::MalformedCall => {
@@ -163,10 +195,10 @@ impl Failure {
                 format!("{name} cannot call tools as it was started; restart llama-server with --jinja")
             }
             FailureKind::RateLimit => {
-                format!("{name} is limiting your rate ({detail}); continue {wait} with `termigo -c`")
+                format!("{name} is limiting your rate ({detail}); continue {wait} with {resuming}")
             }
             FailureKind::Transient | FailureKind::Cut => {
-                format!("{name} failed to answer ({detail}); continue {wait} with `termigo -c`")
+                format!("{name} failed to answer ({detail}); continue {wait} with {resuming}")
             }
             FailureKind::NotAStream => format!(
                 "{name} answered with something other than a stream ({detail}); check its base_url and protocol, and that this network needs no sign-in"
@@ -178,7 +210,10 @@ impl Failure {
             FailureKind::Rejected => {
                 format!("{name} refused the request ({detail}); correct that, or use another model with -m")
             }
-            FailureKind::Network { .. } => detail,
+            FailureKind::Network { transient: false } => detail,
+            FailureKind::Unreachable | FailureKind::Network { .. } => {
+                format!("{detail}; continue later with {resuming}")
+            }
         }
     }
 }

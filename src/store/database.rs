@@ -16,7 +16,14 @@ const PRAGMAS: &str = "PRAGMA cache_size = -512; PRAGMA temp_store = MEMORY; PRA
 pub fn open(path: &Path) -> Result<Connection> {
     // SQLite would let everybody read it.
     let _ = files::create_private(path);
-    let database = Connection::open(path)?;
+    tuned(Connection::open(path)?)
+}
+
+pub fn open_in_memory() -> Result<Connection> {
+    tuned(Connection::open_in_memory()?)
+}
+
+fn tuned(database: Connection) -> Result<Connection> {
     database.busy_timeout(BUSY_WAIT)?;
     database.execute_batch(PRAGMAS)?;
     Ok(database)

@@ -5,7 +5,8 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::{Effort, Message, Mode, ToolSpec};
+use super::{Ledger, Mark, State};
+use crate::protocol::{Effort, Message, Mode, StopReason, ToolSpec, Usage};
 
 pub const VERSION: u32 = 1;
 
@@ -14,7 +15,7 @@ const ID_LETTERS: &[u8] = b"abcdefghjkmnpqrstuvwxyz23456789";
 const ID_LENGTH: usize = 8;
 
 /// The first line. It holds the whole fixed prompt, so that a resumed session sends the very same prefix.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Header {
     pub version: u32,
     pub id: String,
@@ -26,16 +27,11 @@ pub struct Header {
 }
 
 impl Header {
-    pub(super) fn new(workspace: &Path, system: String, tools: Vec<ToolSpec>) -> Self {
+    /// With no prompt yet.
+    pub(super) fn new(workspace: &Path) -> Self {
         let id = (0..ID_LENGTH).map(|_| char::from(ID_LETTERS[fastrand::usize(..ID_LETTERS.len())])).collect();
-        Self {
-            version: VERSION,
-            id,
-            time: Timestamp::now().as_second(),
-            workspace: workspace.display().to_string(),
-            system,
-            tools,
-        }
+        let (time, workspace) = (Timestamp::now().as_second(), workspace.display().to_string());
+        Self { version: VERSION, id, time, workspace, system: String::new(), tools: Vec::new() }
     }
 }
 
@@ -57,13 +53,64 @@ pub enum Entry {
     Mode(Mode),
     Workspace(String),
     Todos(Vec<Todo>),
-    Seen { path: String, digest: String },
+    Seen {
+        path: String,
+        digest: String,
+    },
+    Title(String),
+    /// All that the user has entered and the conversation does not hold yet.
+    Queue(Vec<String>),
+    /// Learnt from a request that did not fit.
+    Window {
+        model: String,
+        tokens: u64,
+    },
+    /// For a call that left no reply.
+    Spent {
+        model: String,
+        usage: Usage,
+    },
+    Mark(Mark),
+    /// The last mark's changes to files are recorded under this key.
+    Files(String),
+    TurnEnd(Tally),
+    /// All of the state, so that nothing before it has to be read.
+    Compacted(Box<State>),
+    /// Its parent is the entry that the conversation goes back to.
+    Rewound(Box<Ledger>),
+}
+
+/// Where a turn's time and tokens went.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tally {
+    pub stop_reason: Option<StopReason>,
+    pub requests: u32,
+    pub sent_bytes: u64,
+    pub usage: Usage,
+    pub total_ms: u64,
+    pub model_ms: u64,
+    pub tools_ms: u64,
+    pub checkpoints_ms: u64,
+    pub retries_ms: u64,
+    pub questions_ms: u64,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Todo {
     pub text: String,
     pub status: TodoStatus,
+}
+
+impl Todo {
+    pub fn list(todos: &[Self]) -> String {
+        let line = |todo: &Self| match todo.status {
+            TodoStatus::Pending => format!("[ ] {}", todo.text),
+            TodoStatus::InProgress => format!("[>] {}", todo.text),
+            TodoStatus::Done => format!("[x] {}", todo.text),
+        };
+        todos.iter().map(line).collect::<Vec<_>>().join("\n")
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

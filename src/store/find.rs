@@ -2,24 +2,20 @@
 
 use std::{
     fs::{self, DirEntry},
-    io::{BufRead, BufReader, Read},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    time::SystemTime,
 };
 
 use anyhow::{Result, bail};
 
-use super::entry::{Entry, Line};
-use crate::{
-    platform::files,
-    protocol::{Message, clip},
-};
+use crate::platform::files;
 
-/// Each costs a read of its log's start.
-const MAX_LISTED: usize = 200;
-/// Enough for a first prompt with a photo.
-const MAX_TITLE_SEARCH_BYTES: u64 = 2 << 20;
-const MAX_TITLE_BYTES: usize = 200;
+pub(super) struct Found {
+    /// In nanoseconds since 1970.
+    pub written: i64,
+    pub size: i64,
+    pub path: PathBuf,
+}
 
 pub(super) fn path_for(home: &Path, workspace: &Path, id: &str) -> PathBuf {
     folder_for(home, workspace).join(format!("{id}.jsonl"))
@@ -29,63 +25,49 @@ fn folder_for(home: &Path, workspace: &Path) -> PathBuf {
     home.join("sessions").join(files::name_for(workspace))
 }
 
-fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten()
+pub fn id_of(log: &Path) -> String {
+    log.file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-fn id_of(log: &DirEntry) -> Option<String> {
-    Some(log.file_name().to_str()?.strip_suffix(".jsonl")?.to_owned())
+/// Of one workspace, or of all.
+fn logs(home: &Path, workspace: Option<&Path>) -> impl Iterator<Item = DirEntry> {
+    let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+    let folders: Vec<_> = match workspace {
+        Some(workspace) => vec![folder_for(home, workspace)],
+        None => entries(home.join("sessions")).map(|folder| folder.path()).collect(),
+    };
+    folders.into_iter().flat_map(entries).filter(|log| log.file_name().as_encoded_bytes().ends_with(b".jsonl"))
 }
 
-/// The workspace's logs with their times and ids, the last written first.
-fn newest_first(home: &Path, workspace: &Path) -> Vec<(SystemTime, String, PathBuf)> {
-    let dated = entries(&folder_for(home, workspace)).filter_map(|log| {
-        Some((log.metadata().ok().filter(|metadata| metadata.len() > 0)?.modified().ok()?, id_of(&log)?, log.path()))
+pub(super) fn newest_first(home: &Path, workspace: Option<&Path>) -> Vec<Found> {
+    let dated = logs(home, workspace).filter_map(|log| {
+        let metadata = log.metadata().ok().filter(|metadata| metadata.len() > 0)?;
+        let written = metadata.mtime().saturating_mul(1_000_000_000).saturating_add(metadata.mtime_nsec());
+        Some(Found { written, size: metadata.len().cast_signed(), path: log.path() })
     });
     let mut logs: Vec<_> = dated.collect();
-    logs.sort_unstable_by(|a, b| b.cmp(a));
+    logs.sort_unstable_by(|a, b| b.written.cmp(&a.written).then_with(|| a.path.as_os_str().cmp(b.path.as_os_str())));
     logs
 }
 
 /// The session last written to in this workspace.
 pub fn latest(home: &Path, workspace: &Path) -> Option<PathBuf> {
-    newest_first(home, workspace).into_iter().next().map(|(_, _, path)| path)
-}
-
-pub struct Listed {
-    pub id: String,
-    pub written: SystemTime,
-    /// The start of its first prompt.
-    pub title: String,
-}
-
-/// The workspace's latest sessions.
-pub fn list(home: &Path, workspace: &Path) -> Vec<Listed> {
-    let logs = newest_first(home, workspace).into_iter().take(MAX_LISTED);
-    logs.map(|(written, id, path)| Listed { id, written, title: title(&path).unwrap_or_default() }).collect()
-}
-
-fn title(log: &Path) -> Option<String> {
-    let lines = BufReader::new(files::open_regular(log).ok()?.take(MAX_TITLE_SEARCH_BYTES)).split(b'\n').skip(1);
-    lines.map_while(Result::ok).find_map(|line| match serde_json::from_slice::<Line<Entry>>(&line).ok()?.entry {
-        Entry::Message(Message::User(prompt)) => {
-            Some(clip(prompt.text.trim(), MAX_TITLE_BYTES).split_whitespace().collect::<Vec<_>>().join(" "))
-        }
-        _ => None,
-    })
+    newest_first(home, Some(workspace)).into_iter().next().map(|found| found.path)
 }
 
 /// The session of any workspace whose id starts with `start`.
 pub fn by_id(home: &Path, start: &str) -> Result<PathBuf> {
     let start = start.trim().to_lowercase();
-    let logs = entries(&home.join("sessions")).flat_map(|folder| entries(&folder.path()));
-    let found: Vec<_> =
-        logs.filter_map(|log| Some((id_of(&log).filter(|id| id.starts_with(&start))?, log.path()))).take(5).collect();
+    let is_meant = |log: &DirEntry| log.file_name().as_encoded_bytes().starts_with(start.as_bytes());
+    let mut found: Vec<_> = logs(home, None).filter(is_meant).map(|log| log.path()).collect();
+    if found.iter().any(|path| id_of(path) == start) {
+        found.retain(|path| id_of(path) == start);
+    }
     match found.as_slice() {
-        [(_, path)] if !start.is_empty() => Ok(path.clone()),
-        [] | [_] => bail!("there is no session {start}; `termigo -c` continues the last one in this folder"),
+        [path] if !start.is_empty() => Ok(path.clone()),
+        [] | [_] => bail!("there is no session {start}; `termigo sessions` lists them"),
         _ => {
-            let ids: Vec<_> = found.iter().map(|(id, _)| id.as_str()).collect();
+            let ids: Vec<_> = found.iter().take(5).map(|path| id_of(path)).collect();
             bail!("several sessions start with {start} ({}); give more of the id", ids.join(", "))
         }
     }

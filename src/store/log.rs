@@ -1,120 +1,163 @@
-//! An append-only file of JSON lines that opens again wherever it was cut off.
+//! Writing a log: an append-only file of JSON lines, with one writer.
 
 use std::{
     fs::{File, OpenOptions},
-    io::{BufRead, BufReader, Write},
+    io::{self, Write},
     path::{Path, PathBuf},
+    thread,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::entry::{Entry, Header, Line, VERSION};
-use crate::{config::Redactor, platform::files, protocol::Message};
+use super::{
+    MarkKind, State,
+    entry::{Entry, Header, Line},
+    lines::{self, MAX_LINE_BYTES},
+    reader::Reader,
+};
+use crate::{
+    config::Redactor,
+    platform::files::{self, Staged},
+    protocol::Message,
+};
+
+const CLAIM_ATTEMPTS: u64 = 8;
 
 pub struct Log {
-    path: PathBuf,
+    pub path: PathBuf,
     /// Locked while it is open.
     file: Option<File>,
     /// Bytes in the file, all of them whole lines.
     length: u64,
     /// Lines that wait for the first prompt.
     unwritten: String,
-    last_id: u64,
-    redactor: Redactor,
+    /// A write has failed, and what it left must not run into the next line.
+    is_torn: bool,
+    /// The file is new, and its name may not be on the disk yet.
+    is_folder_unsynced: bool,
+    pub last_id: u64,
+    pub redactor: Redactor,
 }
 
 pub struct Loaded {
     pub log: Log,
-    pub header: Header,
-    /// From the first entry to the last one written, by their parents.
-    pub entries: Vec<Entry>,
+    pub header: Option<Header>,
+    pub state: State,
     pub damage: Option<String>,
 }
 
+/// Opens a log for this process alone.
+pub fn claim(path: &Path) -> Result<File> {
+    let file = OpenOptions::new().read(true).append(true).open(path);
+    let file = file.with_context(|| format!("cannot open {}", path.display()))?;
+    // A termigo that was just killed may have forked a child that has not let go yet.
+    let is_claimed = (0..CLAIM_ATTEMPTS).any(|attempt| {
+        thread::sleep(Duration::from_millis(attempt * 10));
+        files::try_lock(&file)
+    });
+    ensure!(is_claimed, "this session is open in another termigo; close that one first");
+    Ok(file)
+}
+
 impl Log {
-    pub fn new(path: PathBuf, header: &Header, redactor: Redactor) -> Result<Self> {
-        let mut log = Self { path, file: None, length: 0, unwritten: String::new(), last_id: 0, redactor };
-        log.unwritten = log.line(header)?;
-        Ok(log)
+    pub fn new(path: PathBuf, redactor: Redactor) -> Self {
+        let (file, length, unwritten, is_torn, last_id) = Default::default();
+        Self { path, file, length, unwritten, is_torn, is_folder_unsynced: true, last_id, redactor }
     }
 
     pub fn open(path: &Path, redactor: Redactor) -> Result<Loaded> {
-        let name = path.display();
-        let mut file =
-            OpenOptions::new().read(true).append(true).open(path).with_context(|| format!("cannot open {name}"))?;
-        ensure!(
-            files::try_lock(&file),
-            "this session is open in another termigo; close that one, or start a new session"
-        );
+        let file = claim(path)?;
+        let mut reader = Reader::new(&file).with_context(|| format!("cannot open {}", path.display()))?;
+        reader.drop_torn_line()?;
+        let state = reader.state(u64::MAX)?;
+        let (damage, Reader { header, body, last_id, .. }) = (reader.damage(path), reader);
+        let is_unterminated = body.end > 0 && lines::read_range(&file, &(body.end - 1..body.end))? != b"\n";
+        let log = Self {
+            length: body.end,
+            unwritten: if is_unterminated { "\n".into() } else { String::new() },
+            is_torn: body.end < file.metadata()?.len(),
+            is_folder_unsynced: false,
+            file: Some(file),
+            last_id,
+            ..Self::new(path.into(), redactor)
+        };
+        Ok(Loaded { log, header, state, damage })
+    }
 
-        let mut reader = BufReader::new(&file);
-        let mut bytes = Vec::new();
-        let mut length = reader.read_until(b'\n', &mut bytes)? as u64;
-        let header = read_header(&bytes).with_context(|| format!("cannot open {name}"))?;
-        let mut is_terminated = bytes.ends_with(b"\n");
-        let (mut lines, mut damaged) = (Vec::new(), Vec::new());
-        for number in 2.. {
-            bytes.clear();
-            if reader.read_until(b'\n', &mut bytes)? == 0 {
-                break;
-            }
-            match serde_json::from_slice::<Line<Entry>>(&bytes) {
-                Ok(line) => lines.push(line),
-                // Torn by a kill, so it was never acted on.
-                Err(_) if !bytes.ends_with(b"\n") => break,
-                Err(_) if bytes.trim_ascii().is_empty() => {}
-                Err(_) => damaged.push(number),
-            }
-            length += bytes.len() as u64;
-            is_terminated = bytes.ends_with(b"\n");
+    /// Where the file is empty, this becomes its first line.
+    pub fn begin_with(&mut self, header: &Header) -> Result<()> {
+        if !self.exists() {
+            self.unwritten = self.line(header)?;
         }
-        if length < file.metadata()?.len() {
-            file.set_len(length)?;
-        }
-        if !is_terminated {
-            file.write_all(b"\n")?;
-            length += 1;
-        }
-        let damage = damaged.first().map(|first: &u64| {
-            format!("skipped {} damaged line(s) of {name}, the first being line {first}", damaged.len())
-        });
-        let last_id = lines.iter().map(|line| line.id).max().unwrap_or(0);
-        let log = Self { path: path.into(), file: Some(file), length, unwritten: String::new(), last_id, redactor };
-        Ok(Loaded { log, header, entries: ancestry(lines), damage })
+        Ok(())
+    }
+
+    pub fn state_at(&self, id: u64) -> Result<State> {
+        Reader::new(self.file.as_ref().context("the session is not saved yet")?)?.state(id)
     }
 
     fn line(&self, value: &impl Serialize) -> Result<String> {
-        Ok(self.redactor.redact(serde_json::to_string(value)?) + "\n")
+        let line = self.redactor.redact(serde_json::to_string(value)?) + "\n";
+        ensure!(line.len() as u64 <= MAX_LINE_BYTES, "one step is over {} MiB; attach less", MAX_LINE_BYTES >> 20);
+        Ok(line)
     }
 
-    pub fn append(&mut self, entry: &Entry) -> Result<()> {
+    pub fn append(&mut self, entry: &Entry, parent: u64) -> Result<()> {
         let id = self.last_id.saturating_add(1);
-        let line = self.line(&Line { id, parent: self.last_id, time: Timestamp::now().as_second(), entry })?;
-        if self.file.is_none() && !matches!(entry, Entry::Message(Message::User(_))) {
-            self.unwritten.push_str(&line);
-        } else {
+        let line = self.line(&Line { id, parent, time: Timestamp::now().as_second(), entry })?;
+        let is_worth_a_file = match entry {
+            Entry::Mark(mark) => mark.kind == MarkKind::Named,
+            entry => matches!(entry, Entry::Message(Message::User(_))),
+        };
+        if self.file.is_some() || is_worth_a_file {
             self.write(&line).with_context(|| self.cannot_write())?;
+        } else {
+            self.unwritten.push_str(&line);
         }
         self.last_id = id;
         Ok(())
     }
 
-    fn write(&mut self, line: &str) -> std::io::Result<()> {
+    fn write(&mut self, line: &str) -> io::Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
             missing => missing.insert(files::create_private(&self.path).inspect(|file| _ = files::try_lock(file))?),
         };
-        // After a failure, such as a full disk, the half-written line must not run into the next one.
+        if self.is_torn {
+            file.set_len(self.length)?;
+        }
         let written = [self.unwritten.as_str(), line].iter().try_for_each(|text| file.write_all(text.as_bytes()));
-        written.inspect_err(|_| _ = file.set_len(self.length))?;
+        self.is_torn = written.is_err() && file.set_len(self.length).is_err();
+        written?;
         self.length += (std::mem::take(&mut self.unwritten).len() + line.len()) as u64;
         Ok(())
     }
 
-    pub fn sync(&self) -> Result<()> {
-        self.file.as_ref().map_or(Ok(()), File::sync_data).with_context(|| self.cannot_write())
+    pub fn sync(&mut self) -> Result<()> {
+        let Some(file) = &self.file else { return Ok(()) };
+        file.sync_data().with_context(|| self.cannot_write())?;
+        if std::mem::take(&mut self.is_folder_unsynced) {
+            // Not every filesystem can.
+            let _ = self.path.parent().map(|folder| File::open(folder)?.sync_all());
+        }
+        Ok(())
+    }
+
+    /// The same entries under another first line.
+    pub fn copy_to(&self, path: &Path, header: &Header) -> Result<()> {
+        let file = self.file.as_ref().context("this session is empty, so there is nothing to fork")?;
+        let (start, first) = (Reader::new(file)?.body.start, self.line(header)?);
+        let copy = || {
+            path.parent().map_or(Ok(()), files::create_private_folder)?;
+            let mut staged = Staged::new(path, first.as_bytes(), 0o600)?;
+            lines::forward(file, start, |line| Ok(staged.file().write_all(line)?))?;
+            staged.file().sync_data()?;
+            anyhow::Ok(staged.commit()?)
+        };
+        copy().with_context(|| format!("cannot copy the session to {}", path.display()))
     }
 
     pub fn exists(&self) -> bool {
@@ -127,31 +170,4 @@ impl Log {
             self.path.display()
         )
     }
-}
-
-fn read_header(line: &[u8]) -> Result<Header> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        version: u32,
-    }
-    const DAMAGED: &str = "its first line is damaged; start a new session";
-    let line = files::decode(line);
-    let Versioned { version } = serde_json::from_str(&line).ok().context(DAMAGED)?;
-    ensure!(version <= VERSION, "a newer termigo wrote it (format {version}); update termigo");
-    serde_json::from_str(&line).ok().context(DAMAGED)
-}
-
-/// A parent always has a lower id. Where it is lost to damage, the line before it stands in.
-fn ancestry(lines: Vec<Line<Entry>>) -> Vec<Entry> {
-    let mut wanted = u64::MAX;
-    let on_path = lines.into_iter().rev().filter(|line| {
-        let is_ancestor = line.id <= wanted;
-        if is_ancestor {
-            wanted = line.parent;
-        }
-        is_ancestor
-    });
-    let mut entries: Vec<_> = on_path.map(|line| line.entry).collect();
-    entries.reverse();
-    entries
 }

@@ -41,16 +41,7 @@ fn prepare(arguments: Arguments, context: Context) -> Result<Action> {
         if arguments.has("items") { arguments.list("items").iter().map(to_todo).collect() } else { context.todos };
     let done = todos.iter().filter(|todo| todo.status == TodoStatus::Done).count();
     Ok(Action::new(&TODO, format!("{done} of {} done", todos.len()), Vec::new(), async move {
-        let line = |todo: &Todo| match todo.status {
-            TodoStatus::Pending => format!("[ ] {}", todo.text),
-            TodoStatus::InProgress => format!("[>] {}", todo.text),
-            TodoStatus::Done => format!("[x] {}", todo.text),
-        };
-        let text = if todos.is_empty() {
-            "The list is empty.".into()
-        } else {
-            todos.iter().map(line).collect::<Vec<_>>().join("\n")
-        };
+        let text = if todos.is_empty() { "The list is empty.".into() } else { Todo::list(&todos) };
         Ok(Output { entry: arguments.has("items").then_some(Entry::Todos(todos)), ..Output::text(text) })
     }))
 }

@@ -6,12 +6,12 @@ use std::{
     mem,
 };
 
-use tokio::sync::{mpsc::UnboundedSender, oneshot, watch};
+use tokio::sync::{Notify, mpsc::UnboundedSender, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     config::Redactor,
-    protocol::{Answer, Event, Question, Report, Request},
+    protocol::{Activity, Answer, Event, Question, Report, Request},
 };
 
 pub struct User {
@@ -20,6 +20,9 @@ pub struct User {
     pub redactor: Redactor,
     /// The id of the question that holds up a turn.
     pub blocking: watch::Sender<Option<u64>>,
+    pub activity: watch::Sender<Activity>,
+    /// The user has just entered something.
+    pub nudge: Notify,
     events: UnboundedSender<Event>,
     last_question: Cell<u64>,
     waiting: RefCell<HashMap<u64, oneshot::Sender<Answer>>>,
@@ -31,6 +34,8 @@ impl User {
             is_present,
             redactor,
             blocking: watch::Sender::new(None),
+            activity: watch::Sender::default(),
+            nudge: Notify::new(),
             events,
             last_question: Cell::new(0),
             waiting: RefCell::default(),
@@ -49,6 +54,20 @@ impl User {
         if self.is_present {
             self.tell(event);
         }
+    }
+
+    /// Returns the one before.
+    pub fn show_activity(&self, activity: Activity) -> Activity {
+        let before = self.activity.send_replace(activity);
+        if before != activity {
+            self.show(Event::Activity { activity });
+        }
+        before
+    }
+
+    /// What the user enters to pick up a turn that has stopped.
+    pub fn way_to_continue(&self) -> &'static str {
+        if self.is_present { "/continue" } else { "`termigo -c -p /continue`" }
     }
 
     pub fn notice(&self, message: impl Into<String>) {
@@ -124,6 +143,9 @@ fn texts(event: &mut Event) -> Vec<&mut String> {
         Event::Ask { question: Question::Approval { subject, reason, diff, .. }, .. } => {
             [subject, reason].into_iter().chain(diff).collect()
         }
+        Event::Ask { question: Question::Pick { choices, .. }, .. } => {
+            choices.iter_mut().map(|choice| &mut choice.label).collect()
+        }
         Event::Ask { question: Question::Open { text, options }, .. } => [text].into_iter().chain(options).collect(),
         Event::Completions(completions) => completions.choices.iter_mut().map(|choice| &mut choice.label).collect(),
         Event::Report { report: Report::Rows(rows) } => rows.iter_mut().map(|(_, value)| value).collect(),
@@ -137,6 +159,7 @@ fn texts(event: &mut Event) -> Vec<&mut String> {
         | Event::Returned { .. }
         | Event::Report { .. }
         | Event::Status(_)
+        | Event::Activity { .. }
         | Event::Look { .. }
         | Event::Request { .. } => Vec::new(),
     }

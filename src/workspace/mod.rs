@@ -9,7 +9,7 @@ mod shell;
 
 use std::{
     cell::RefCell,
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     path::{Path, PathBuf},
     rc::Rc,
 };
@@ -55,8 +55,8 @@ impl Workspace {
         platform::files::show(&self.root, path)
     }
 
-    pub fn restore_seen(&self, seen: HashMap<PathBuf, String>) {
-        self.seen.replace(seen);
+    pub fn restore_seen(&self, seen: &BTreeMap<String, String>) {
+        self.seen.replace(seen.iter().map(|(path, digest)| (path.into(), digest.clone())).collect());
     }
 
     pub fn take_newly_seen(&self) -> Vec<(PathBuf, String)> {

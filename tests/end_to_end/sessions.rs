@@ -67,17 +67,53 @@ fn a_call_cut_short_by_a_kill_gets_a_result_and_is_not_run_again() {
 }
 
 #[test]
+fn the_queue_a_steering_message_and_the_mode_outlive_a_kill_and_wait_for_the_user() {
+    let sandbox = Sandbox::new();
+    sandbox.server.script([bash("echo >began; sleep 60")]);
+    let terminal = Terminal::open(&sandbox, &["--yolo", "go"]);
+    sandbox.await_line("began");
+    for (entry, shown) in [("/queue then this", "queued 1"), ("and mind that", "next step"), ("/plan ", "mode: plan")] {
+        terminal.enter(entry);
+        terminal.expect(shown);
+    }
+    kill(terminal.pid(), nix::sys::signal::Signal::SIGKILL);
+    terminal.expect("exit 137");
+
+    ask(&sandbox, &["-c"], "from a script");
+    assert!(sandbox.server.last().raw.contains("Plan mode") && sandbox.server.requests().len() == 2);
+    assert_eq!(sandbox.slash("/queue"), "1  and mind that\n2  then this\n");
+    sandbox.server.script([say("one"), say("both done")]);
+    let terminal = Terminal::open(&sandbox, &["-c", "--mode", "build"]);
+    terminal.expect("held: /queue run");
+    terminal.enter("/queue run ");
+    terminal.finished("both done");
+    assert_lacks(
+        fs::read_to_string(&sandbox.logs()[0]).unwrap().rsplit("\"queue\"").next().unwrap().lines().next().unwrap(),
+        "then",
+    );
+}
+
+#[test]
+fn a_log_whose_first_line_is_damaged_opens_with_todays_prompt() {
+    let sandbox = Sandbox::new();
+    ask(&sandbox, &[], "one");
+    sandbox.shell("sed -i '1s/system/\\x00/' ../.termigo/sessions/*/*");
+    assert_has(sandbox.turn(&["-c"], []).exits(0).stderr, "first line");
+    assert!(prompts(&sandbox) == ["one", "go"] && sandbox.server.last().raw.contains("You are termigo"));
+}
+
+#[test]
 fn a_torn_last_line_is_mended_and_a_damaged_one_reported() {
     let sandbox = Sandbox::new();
     ask(&sandbox, &[], "one");
     ask(&sandbox, &["-c"], "two");
     let log = &sandbox.logs()[0];
     let text = fs::read_to_string(log).unwrap();
-    fs::write(log, text.replacen("\"assistant\"", "\"assis\0", 1) + "{\"id\":9,\"par").unwrap();
+    fs::write(log, text.replacen("\"assistant\"", "\"assis\0", 1) + "{\"id\":99,\"par").unwrap();
     sandbox.server.script([say("ok")]);
     assert_has(sandbox.run(&["-c", "-p", "three"]).exits(0).stderr, "1 damaged line(s)");
     assert_eq!(prompts(&sandbox), ["one\n\ntwo", "three"]);
-    assert_lacks(fs::read_to_string(log).unwrap(), "\"id\":9");
+    assert_lacks(fs::read_to_string(log).unwrap(), "\"id\":99");
 }
 
 #[test]
@@ -101,6 +137,22 @@ fn a_version_1_log_opens_whole_and_a_newer_one_is_left_alone() {
     sandbox.write("../.termigo/sessions/old/newer.jsonl", "{\"version\":2}\nunknown");
     assert_has(sandbox.turn(&["-r", "newer"], []).exits(1).stderr, "update termigo");
     assert!(sandbox.read("../.termigo/sessions/old/newer.jsonl").ends_with("unknown"));
+}
+
+#[test]
+fn so_does_one_that_was_compacted_and_undone() {
+    let sandbox = Sandbox::new();
+    sandbox.write("../.termigo/sessions/old/fixture2.jsonl", include_str!("../fixtures/session-v1-undone.jsonl"));
+    let reply = |command| sandbox.run(&["-r", "fixture2", "-p", command]).exits(0).stdout;
+    ["fixture2 Named", "of 50k", "250 in", "model 1.4 s"].iter().for_each(|part| assert_has(reply("/status"), part));
+    assert_eq!(reply("/queue"), "1  Next task\n");
+    assert_eq!(sandbox.turn(&["-r", "fixture2"], [call("todo", json!({}))]).ok(0), "[ ] go on");
+    assert!(sandbox.server.last().raw.contains("A summary.") && !sandbox.server.last().raw.contains(" later."));
+    reply("/restore 3");
+    assert_has(
+        sandbox.run(&["sessions", "show", "fixture2"]).stdout,
+        "Summed up later.\n\n(The context was compacted here.)\n\n> A mistake",
+    );
 }
 
 #[test]

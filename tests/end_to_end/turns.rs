@@ -94,7 +94,8 @@ fn a_mistyped_subcommand_is_not_sent_to_the_model() {
 #[test]
 fn help_fits_a_phone() {
     let sandbox = Sandbox::new();
-    let subcommands = ["models", "doctor", "smoke", "update", "completions"].map(|name| vec![name, "--help"]);
+    let subcommands =
+        ["sessions", "models", "doctor", "smoke", "update", "completions"].map(|name| vec![name, "--help"]);
     for arguments in [vec!["--help"], vec!["config"], vec!["-p", "/help"]].into_iter().chain(subcommands) {
         let help = sandbox.run(&arguments).exits(0).stdout;
         assert!(help.lines().count() > 3 && help.lines().all(|line| line.len() <= 44), "{help}");

@@ -7,7 +7,7 @@ const LAYERS: &[&str] = &[
     "host",
     "agent",
     "tools",
-    "knowledge policy provider store system workspace",
+    "checkpoint knowledge policy provider store system workspace",
     "net process",
     "config",
     "platform",

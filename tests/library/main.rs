@@ -7,4 +7,6 @@ mod shared_recordings;
 mod command_policy;
 mod edits;
 mod layers;
+mod logs;
 mod streams;
+mod undo;

@@ -21,7 +21,7 @@ use super::{
 use crate::{
     front::{EXIT_DONE, exit_code_for},
     platform,
-    protocol::{Answer, Event, Op, Report, Request, Status, Theme, Waiting, counted},
+    protocol::{Activity, Answer, Event, Op, Report, Request, Status, Theme, Waiting, counted},
 };
 
 #[rustfmt::skip]
@@ -67,6 +67,7 @@ pub struct App {
     /// When the running turn began.
     turn: Option<Instant>,
     is_thinking: bool,
+    activity: Activity,
     has_begun: bool,
     was_ctrl_c: bool,
     /// The rest of `yes` or `no`, which a slow typist adds from habit after the first letter has answered.
@@ -77,7 +78,7 @@ pub struct App {
 impl App {
     pub fn new(history: History) -> Self {
         let (feed, questions, effects, status, waiting, turn, clipboard) = Default::default();
-        let (is_thinking, has_begun, was_ctrl_c, rest_of_answer) = Default::default();
+        let (is_thinking, activity, has_begun, was_ctrl_c, rest_of_answer) = Default::default();
         let composer = Composer::new(history);
         Self {
             feed,
@@ -88,6 +89,7 @@ impl App {
             waiting,
             turn,
             is_thinking,
+            activity,
             has_begun,
             was_ctrl_c,
             rest_of_answer,
@@ -123,6 +125,7 @@ impl App {
             Event::Begin => (self.turn, self.has_begun) = (Some(Instant::now()), true),
             Event::Status(status) => (self.status, self.questions.may_have_more) = (Some(status), false),
             Event::Waiting(waiting) => self.waiting = waiting,
+            Event::Activity { activity } => self.activity = activity,
             Event::Ask { id, question } => self.questions.add(id, question, &mut self.feed),
             Event::Settled { id } => {
                 self.questions.withdraw(id, &mut self.feed).into_iter().for_each(|text| self.composer.restore(&text))
@@ -282,7 +285,9 @@ impl App {
         above.extend(status::waiting(&self.waiting, size.columns));
         above.extend(match self.turn {
             _ if self.questions.is_waiting() => Some(Line::of("? pause typing to answer", Role::Warning)),
-            began => began.map(|began| status::activity(self.is_thinking, began.elapsed(), size.columns)),
+            began => {
+                began.map(|began| status::activity(self.activity, self.is_thinking, began.elapsed(), size.columns))
+            }
         });
         above.push(if self.was_ctrl_c {
             Line::of("Ctrl+C again leaves", Role::Warning)

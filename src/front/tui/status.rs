@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{line::Line, theme::Role};
-use crate::protocol::{Approval, Mode, Status, Waiting, clip, dollars, short_count};
+use crate::protocol::{Activity, Approval, Mode, Status, Waiting, clip, dollars, short_count};
 
 const MAX_WAITING_ROWS: usize = 3;
 const NEARLY_FULL_PERCENT: u64 = 80;
@@ -45,14 +45,18 @@ pub fn milestones(elapsed: Duration) -> (Duration, Duration) {
     (Duration::from_secs(last), Duration::from_secs(next))
 }
 
-pub fn activity(is_thinking: bool, elapsed: Duration, columns: usize) -> Line {
+pub fn activity(activity: Activity, is_thinking: bool, elapsed: Duration, columns: usize) -> Line {
     let time = match milestones(elapsed).0.as_secs() {
         0 => String::new(),
         seconds @ ..60 => format!(" {seconds}s+"),
         seconds => format!(" {}m+", seconds / 60),
     };
-    Line::of(if is_thinking { "● thinking" } else { "● working" }, Role::Accent)
-        .and(&format!("{time}{}", if columns < 28 { "" } else { " · Esc stops" }), Role::Dim)
+    let (doing, role) = match activity {
+        Activity::Offline => ("● offline", Role::Warning),
+        Activity::Compacting => ("● compacting", Role::Accent),
+        Activity::Working => (if is_thinking { "● thinking" } else { "● working" }, Role::Accent),
+    };
+    Line::of(doing, role).and(&format!("{time}{}", if columns < 28 { "" } else { " · Esc stops" }), Role::Dim)
 }
 
 pub fn waiting(waiting: &Waiting, columns: usize) -> Vec<Line> {

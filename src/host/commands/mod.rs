@@ -7,6 +7,7 @@ mod reports;
 mod sessions;
 mod settings;
 mod show;
+mod undo;
 
 use std::path::Path;
 
@@ -15,10 +16,10 @@ use futures_util::future::LocalBoxFuture;
 
 use super::Host;
 use crate::{
-    agent::prompt,
+    agent::{Task, prompt},
     protocol::{Choice, Event, Mode, Report, Request},
 };
-use Run::{Alone, Front, Later, Now};
+use Run::{Alone, Front, Later, Now, Whole};
 use settings::Setting;
 
 type Slow = for<'a> fn(&'a Host, &'a str) -> LocalBoxFuture<'a, Result<Report>>;
@@ -30,6 +31,9 @@ enum Run {
     Later(Slow),
     /// Cannot run beside a turn.
     Alone(Slow),
+    /// Nor be interrupted.
+    Whole(Slow),
+    Continue,
     Setting(&'static Setting),
     /// With text after it, that is the first task in the mode.
     Mode(Mode),
@@ -68,17 +72,28 @@ static COMMANDS: &[Command] = &[
         .completed_by(settings::provider_names),
     command("effort", "[LEVEL]", "how hard it reasons", Run::Setting(&settings::EFFORT)),
     command("approval", "[LEVEL]", "what runs unasked", Run::Setting(&settings::APPROVAL)),
-    command("build", "[TASK]", "edit files, run commands", Run::Mode(Mode::Build)),
+    command("build", "[TASK]", "edit and run things", Run::Mode(Mode::Build)),
     command("plan", "[TASK]", "only read, and plan", Run::Mode(Mode::Plan)),
     command("explore", "[TASK]", "only read, and answer", Run::Mode(Mode::Explore)),
     command("queue", "[TASK]", "prompts for afterwards", Run::Untrimmed(queue::run)).completed_by(queue::actions),
+    command("continue", "[N]", "go on after a stop", Run::Continue),
+    command("undo", "", "take back the last turn", Whole(|host, _| Box::pin(undo::undo(host)))),
+    command("redo", "", "take back an undo", Whole(|host, _| Box::pin(undo::redo(host)))),
+    command("checkpoint", "[NAME]", "mark this moment", Whole(|host, name| Box::pin(undo::checkpoint(host, name)))),
+    command("checkpoints", "", "moments to go back to", Now(undo::list)),
+    command("restore", "[N|NAME]", "go back to one", Whole(|host, which| Box::pin(undo::restore(host, which))))
+        .completed_by(undo::marks),
+    command("diff", "[WHAT]", "what the agent changed", Later(|host, what| Box::pin(diff::run(host, what))))
+        .completed_by(diff::subjects),
+    command("compact", "[FOCUS]", "shorten the context", Alone(|host, focus| Box::pin(sessions::compact(host, focus)))),
     command("new", "", "start a new session", Alone(|host, _| Box::pin(async { sessions::new(host) }))),
-    command("resume", "[ID]", "open an earlier session", Alone(|host, id| Box::pin(sessions::resume(host, id))))
+    command("resume", "[WORDS]", "open an earlier session", Alone(|host, id| Box::pin(sessions::resume(host, id))))
         .completed_by(sessions::listed),
+    command("fork", "[NAME]", "go on in a copy of it", Alone(|host, name| Box::pin(async { sessions::fork(host, name) }))),
+    command("rename", "NAME", "name this session", Now(sessions::rename)),
     command("status", "", "session and settings", Now(reports::status)),
     command("cost", "", "tokens and money spent", Now(reports::cost)),
     command("context", "", "what fills the window", Now(reports::context)),
-    command("diff", "", "uncommitted changes", Later(|host, _| Box::pin(diff::run(host)))),
     command("show", "[WHAT]", "a call's whole output", Now(show::run)).completed_by(show::subjects),
     command("copy", "[code]", "copy the last answer", Later(|host, what| Box::pin(show::copy(host, what))))
         .completed_by(|_| vec![Choice::new("code", "only its last code block")]),
@@ -97,7 +112,7 @@ static COMMANDS: &[Command] = &[
 
 pub enum Outcome {
     Report(Report),
-    Task(String),
+    Task(Task),
 }
 
 pub struct Invocation<'a> {
@@ -125,29 +140,39 @@ pub fn parse(text: &str) -> Option<Invocation<'_>> {
 impl Invocation<'_> {
     pub fn needs_own_turn(&self) -> bool {
         match find(self.name).map(|command| &command.run) {
-            Some(Alone(_) | Run::Task(_)) => true,
+            Some(Alone(_) | Whole(_) | Run::Continue | Run::Task(_)) => true,
             Some(Run::Mode(_)) => !self.argument.trim().is_empty(),
             _ => false,
         }
+    }
+
+    pub fn must_finish(&self) -> bool {
+        find(self.name).is_some_and(|command| matches!(command.run, Whole(_)))
     }
 
     pub(super) async fn run(self, host: &Host) -> Result<Outcome> {
         let (name, argument) = (self.name, self.argument.trim());
         let command = find(name).ok_or_else(|| unknown(name))?;
         ensure!(argument.is_empty() || !command.argument.is_empty(), "/{} takes no text; send it alone", command.name);
+        let task = |text: &str| Outcome::Task(Task::Prompt { text: text.into(), piped: None });
         let report = match &command.run {
             Now(run) => run(host, argument)?,
             Run::Untrimmed(run) => run(host, self.argument)?,
-            Later(run) | Alone(run) => run(host, argument).await?,
+            Later(run) | Alone(run) | Whole(run) => run(host, argument).await?,
+            Run::Continue => {
+                let steps = (!argument.is_empty()).then(|| argument.parse()).transpose();
+                let steps = steps.map_err(|_| anyhow!("write /continue, or /continue N for at most N steps"))?;
+                return Ok(Outcome::Task(Task::Continue(steps)));
+            }
             Run::Setting(setting) => setting.run(host, command.name, argument).await?,
             Run::Mode(mode) => {
                 host.agent().set_mode(*mode)?;
                 if !argument.is_empty() {
-                    return Ok(Outcome::Task(argument.into()));
+                    return Ok(task(argument));
                 }
                 Report::Text(format!("mode: {mode}"))
             }
-            Run::Task(task) => return Ok(Outcome::Task(format!("{task} {argument}").trim_end().into())),
+            Run::Task(start) => return Ok(task(format!("{start} {argument}").trim_end())),
             Front(request) => {
                 host.user.show(Event::Request { request: request.clone() });
                 Report::Nothing

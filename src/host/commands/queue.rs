@@ -23,7 +23,10 @@ pub(super) fn actions(host: &Host) -> Vec<Choice> {
 }
 
 pub(super) fn run(host: &Host, argument: &str) -> Result<Report> {
-    ensure!(host.user.is_present, "/queue needs a conversation; in a script, run termigo -c -p once for each task");
+    ensure!(
+        host.user.is_present || ["", "list", "clear"].contains(&argument.trim()),
+        "in a script, /queue only lists and clears; run termigo -c -p once for each task"
+    );
     host.queue.change(|waiting| change(host, waiting, argument))
 }
 

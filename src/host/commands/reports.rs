@@ -4,7 +4,8 @@ use anyhow::Result;
 
 use crate::{
     host::Host,
-    protocol::{Message, Report, Status, Usage, dollars, short_count},
+    protocol::{Report, Status, StopReason, Usage, counted, dollars, short_count},
+    store::Tally,
 };
 
 fn rows<const N: usize>(rows: [(&str, String); N]) -> Vec<(String, String)> {
@@ -30,9 +31,9 @@ fn filled(Status { context_tokens, window, .. }: &Status) -> String {
 pub(super) fn status(host: &Host, _: &str) -> Result<Report> {
     let agent = host.agent();
     let (status, session) = (agent.status(), agent.session.borrow());
-    let usage = session.state.usage;
-    Ok(Report::Rows(rows([
-        ("session", session.header.id.clone()),
+    let (ledger, usage) = (&session.state.ledger, session.state.ledger.usage());
+    let mut report = rows([
+        ("session", [&session.header.id].into_iter().chain(&ledger.title).cloned().collect::<Vec<_>>().join(" ")),
         ("folder", agent.workspace.root.display().to_string()),
         ("model", status.model.clone()),
         ("effort", agent.effort().map_or("the model's default".into(), |effort| effort.to_string())),
@@ -41,22 +42,62 @@ pub(super) fn status(host: &Host, _: &str) -> Result<Report> {
         ("context", filled(&status)),
         ("tokens", format!("{} in ({} cached), {} out", usage.input_tokens, usage.cached_tokens, usage.output_tokens)),
         ("cost", spent(&usage)),
-    ])))
+    ]);
+    report.extend(ledger.last_turn.iter().flat_map(last_turn));
+    Ok(Report::Rows(report))
+}
+
+fn last_turn(tally: &Tally) -> Vec<(String, String)> {
+    let time = |ms: u64| match ms {
+        ..1000 => format!("{ms} ms"),
+        1000..120_000 => format!("{:.1} s", ms as f64 / 1e3),
+        _ => format!("{:.1} min", ms as f64 / 6e4),
+    };
+    let ending = match tally.stop_reason {
+        Some(StopReason::MaxTokens) => ", cut off at the output limit",
+        Some(StopReason::MaxTurns) => ", stopped at the step limit",
+        Some(StopReason::MaxCost) => ", stopped at the cost limit",
+        Some(StopReason::Repetition) => ", stopped in a loop",
+        Some(StopReason::Interrupted) => ", interrupted",
+        Some(StopReason::Refusal | StopReason::Error) => ", failed",
+        Some(StopReason::EndTurn) | None => "",
+    };
+    let parts = [
+        ("model", tally.model_ms),
+        ("tools", tally.tools_ms),
+        ("checkpoints", tally.checkpoints_ms),
+        ("retries", tally.retries_ms),
+        ("approvals", tally.questions_ms),
+    ];
+    let parts: Vec<_> =
+        parts.iter().filter(|(_, ms)| *ms > 0).map(|(name, ms)| format!("{name} {}", time(*ms))).collect();
+    let usage = &tally.usage;
+    let cost = usage.cost_usd.map_or(String::new(), |cost| format!(", {}", dollars(cost)));
+    rows([
+        ("last turn", format!("{}{ending}", time(tally.total_ms))),
+        ("  time", parts.join(", ")),
+        (
+            "  tokens",
+            format!(
+                "{} in, {} out ({} reasoning){cost}",
+                usage.input_tokens, usage.output_tokens, usage.reasoning_tokens
+            ),
+        ),
+        (
+            "  cache",
+            format!("{}% of the input hit it", usage.cached_tokens.saturating_mul(100) / usage.input_tokens.max(1)),
+        ),
+        (
+            "  sent",
+            format!("{:.1} kB in {}", tally.sent_bytes as f64 / 1e3, counted(tally.requests as usize, "request")),
+        ),
+    ])
 }
 
 pub(super) fn cost(host: &Host, _: &str) -> Result<Report> {
     let agent = host.agent();
-    let state = &agent.session.borrow().state;
-    let mut by_model: Vec<(&str, Usage)> = Vec::new();
-    for message in &state.messages {
-        let Message::Assistant(reply) = message else { continue };
-        let name = reply.origin.split_once(':').map_or("", |(_, name)| name);
-        match by_model.iter_mut().find(|(known, _)| *known == name) {
-            Some((_, usage)) => *usage += reply.usage,
-            None => by_model.push((name, reply.usage)),
-        }
-    }
-    let usage = state.usage;
+    let ledger = &agent.session.borrow().state.ledger;
+    let (by_model, usage) = (&ledger.spent, ledger.usage());
     let mut report = rows([
         ("input", format!("{} tokens, {} cached", usage.input_tokens, usage.cached_tokens)),
         ("output", format!("{} tokens, {} reasoning", usage.output_tokens, usage.reasoning_tokens)),

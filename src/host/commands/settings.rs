@@ -148,6 +148,7 @@ fn adopt(host: &Host, model: Model) -> Result<()> {
     let agent = host.agent();
     agent.session.borrow_mut().record(Entry::Model(model.name()))?;
     agent.model.replace(model);
+    agent.fallbacks.dismiss();
     Ok(())
 }
 

@@ -42,3 +42,16 @@ pub fn refusing(mut command: Command, calls: &[libc::c_long], error: Errno) -> C
     unsafe { command.pre_exec(move || seccompiler::apply_filter(&filter).map_err(|_| Errno::EPERM.into())) };
     command
 }
+
+/// No file can grow past this size, as on a disk that fills up.
+pub fn with_room_for(mut command: Command, bytes: u32) -> Command {
+    let limit = libc::rlimit { rlim_cur: bytes.into(), rlim_max: bytes.into() };
+    let apply = move || {
+        // SAFETY: both are plain system calls, and `limit` outlives its own.
+        unsafe { (libc::signal(libc::SIGXFSZ, libc::SIG_IGN), libc::setrlimit(libc::RLIMIT_FSIZE, &raw const limit)) };
+        Ok(())
+    };
+    // SAFETY: as above.
+    unsafe { command.pre_exec(apply) };
+    command
+}

@@ -4,14 +4,18 @@ mod replies;
 mod sandbox;
 mod server;
 mod terminal;
+mod validity;
 
 use std::time::{Duration, Instant};
 
 pub use replies::{bash, call, calls, held, say, say_and_run, say_slowly, sse};
 pub use sandbox::{KEY, Run, Sandbox, is_emulated};
 pub use serde_json::{Value, json};
-pub use server::{Ending, Response, Server, Step, respond};
+pub use server::{Ending, Request, Response, Server, Step, respond};
 pub use terminal::{CTRL_C, DOWN, ESC, LEFT, Terminal, UP};
+pub use validity::assert_valid;
+
+pub const PROTOCOLS: [&str; 4] = ["chat", "responses", "messages", "gemini"];
 
 /// Generous, for emulation on a busy machine. A passing test never waits it out.
 pub const PATIENCE: Duration = Duration::from_secs(30);

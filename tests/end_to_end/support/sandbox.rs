@@ -61,8 +61,7 @@ impl Sandbox {
 
     pub fn configure(&self, extra: Value) {
         let provider = |protocol: &str| json!({"protocol": protocol, "base_url": format!("{}/v1", self.server.url), "api_key_env": "TEST_API_KEY"});
-        let providers: Value =
-            ["chat", "responses", "messages", "gemini"].map(|name| (name, provider(name))).into_iter().collect();
+        let providers: Value = super::PROTOCOLS.map(|name| (name, provider(name))).into_iter().collect();
         let mut config = json!({"model": "chat/test", "providers": providers});
         config.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
         self.write("../.termigo/config.json", config.to_string());
@@ -163,6 +162,18 @@ impl Sandbox {
 
     pub fn turn(&self, flags: &[&str], steps: impl IntoIterator<Item = Step>) -> Run {
         Run::of(self.start_turn(flags, steps))
+    }
+
+    /// What a slash command replies in this folder's last session.
+    #[track_caller]
+    pub fn slash(&self, command: &str) -> String {
+        self.run(&["-c", "-p", command]).exits(0).stdout
+    }
+
+    /// Each path in the workspace with its kind, mode, target and content.
+    pub fn tree(&self) -> String {
+        let list = "find . -name .git -prune -o -printf '%p %y %m %l\\n' | sort";
+        self.shell(&format!("{list}; find . -name .git -prune -o -type f -exec cksum {{}} + | sort"))
     }
 
     /// The result of one tool call that must succeed.

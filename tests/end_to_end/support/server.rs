@@ -75,8 +75,12 @@ pub struct Server {
 
 impl Server {
     pub fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self::playing(TcpListener::bind("127.0.0.1:0").unwrap(), [])
+    }
+
+    pub fn playing(listener: TcpListener, steps: impl IntoIterator<Item = Step>) -> Self {
         let server = Self { url: format!("http://{}", listener.local_addr().unwrap()), state: Arc::default() };
+        server.script(steps);
         let state = server.state.clone();
         thread::spawn(move || {
             for (number, stream) in listener.incoming().flatten().enumerate() {
@@ -89,6 +93,19 @@ impl Server {
 
     pub fn script(&self, steps: impl IntoIterator<Item = Step>) {
         self.state.lock().unwrap().script = steps.into_iter().collect();
+    }
+
+    /// Answers each of the next requests with whatever `choose` makes of it.
+    pub fn play(&self, choose: impl FnMut(&Request) -> Step + Send + 'static) {
+        let choose = Arc::new(Mutex::new(choose));
+        self.script((0..300).map(|_| -> Step {
+            let choose = choose.clone();
+            Box::new(move |request| choose.lock().unwrap()(request)(request))
+        }));
+    }
+
+    pub fn take_requests(&self) -> Vec<Request> {
+        std::mem::take(&mut self.state.lock().unwrap().requests)
     }
 
     pub fn requests(&self) -> Vec<Request> {

@@ -67,10 +67,10 @@ fn diff_shows_changed_and_new_files_and_leaves_the_index_alone() {
     sandbox.write("q.sql", "-- old\nselect 1;\n");
     sandbox.shell("git init -q; git add .; git -c user.name=t -c user.email=t@example.com commit -qm first");
     let terminal = Terminal::ready(&sandbox, &[]);
-    assert_has(reply(&terminal, "/diff"), "Nothing has changed");
+    assert_has(reply(&terminal, "/diff git"), "Nothing has changed");
     sandbox.write("q.sql", "select 1;\n");
     sandbox.write("new file", "fresh\n");
-    let diff = reply(&terminal, "/diff");
+    let diff = reply(&terminal, "/diff git");
     ["q.sql\n@ line 1\n- -- old\n  select 1;", "new file\n", "+ fresh"].iter().for_each(|part| assert_has(&diff, part));
     assert_eq!(sandbox.shell("git diff --cached"), "");
 }
@@ -107,7 +107,7 @@ fn new_starts_afresh_and_resume_brings_a_session_back() {
     reply(&terminal, "/new");
     sent(&sandbox, &terminal, "about pears");
     assert_eq!(prompts(&sandbox), ["about pears"]);
-    assert_has(reply(&terminal, "/status"), "approval  ask");
+    assert_has(reply(&terminal, "/status"), "approval   ask");
     terminal.enter("/resume");
     terminal.expect("type to filter");
     terminal.enter("appl");

@@ -1,0 +1,130 @@
+//! What compaction keeps of the messages. It cuts only between steps, so that every call keeps its results.
+
+use crate::{
+    agent::inspect::size,
+    process::{Capture, Spill},
+    protocol::{Block, Message, Prompt, ToolCall, Usage},
+};
+
+/// Enough of an old result to see what it was and how it ended.
+const OLD_RESULT_BYTES: usize = 400;
+const MIN_PROMPT_BYTES: usize = 1000;
+
+/// The start and the end of a text.
+pub fn abridged(text: &str, max_bytes: usize) -> String {
+    const MARK: &str = "\n[... trimmed ...]\n";
+    if text.len() <= max_bytes + MARK.len() {
+        return text.to_owned();
+    }
+    let (start, end) = (text.floor_char_boundary(max_bytes / 2), text.ceil_char_boundary(text.len() - max_bytes / 2));
+    [&text[..start], MARK, &text[end..]].concat()
+}
+
+/// Signatures and token counts hold only for the history that they were made with.
+fn carried_over(message: &Message, max_result_bytes: usize) -> Message {
+    let mut message = message.clone();
+    match &mut message {
+        Message::Assistant(reply) => {
+            (reply.origin, reply.usage) = (String::new(), Usage::default());
+            reply.blocks.retain(|block| matches!(block, Block::Text { .. } | Block::Call(_)));
+            for block in &mut reply.blocks {
+                if let Block::Text { replay, .. } | Block::Call(ToolCall { replay, .. }) = block {
+                    replay.take();
+                }
+            }
+        }
+        Message::Tool(result) => {
+            result.output = abridged(&result.output, max_result_bytes);
+            result.images.retain(|_| max_result_bytes > OLD_RESULT_BYTES);
+        }
+        Message::User(_) | Message::Note(_) => {}
+    }
+    message
+}
+
+fn is_reply(message: &Message) -> bool {
+    matches!(message, Message::Assistant(_))
+}
+
+fn starts_step(message: &Message) -> bool {
+    matches!(message, Message::Assistant(_) | Message::User(_))
+}
+
+/// Where the last steps start that fit together, but at least the last one.
+fn tail_start(messages: &[Message], room: usize) -> usize {
+    let (mut start, mut bytes) = (messages.len(), 0);
+    for (at, message) in messages.iter().enumerate().rev() {
+        bytes += size(std::slice::from_ref(message));
+        if bytes > room && start < messages.len() {
+            break;
+        }
+        if starts_step(message) {
+            start = at;
+        }
+    }
+    start
+}
+
+/// All the messages, with the results before the last steps cut short.
+pub fn trimmed(messages: &[Message], tail_room: usize) -> Vec<Message> {
+    let start = tail_start(messages, tail_room);
+    let carry = |(at, message)| carried_over(message, if at < start { OLD_RESULT_BYTES } else { usize::MAX / 2 });
+    messages.iter().enumerate().map(carry).collect()
+}
+
+/// The messages to sum up, which hold a reply if any does, and the last ones as they are kept.
+pub fn split(messages: &[Message], tail_room: usize) -> (&[Message], Vec<Message>) {
+    let after_first_step = messages
+        .iter()
+        .position(is_reply)
+        .and_then(|first| Some(first + 1 + messages[first + 1..].iter().position(starts_step)?));
+    let (head, tail) =
+        messages.split_at(after_first_step.map_or(messages.len(), |least| least.max(tail_start(messages, tail_room))));
+    let results = tail.iter().filter(|message| matches!(message, Message::Tool(_))).count();
+    let share = if size(tail) <= tail_room {
+        usize::MAX / 2
+    } else {
+        (tail_room * 3 / 4 / results.max(1)).max(OLD_RESULT_BYTES)
+    };
+    let tail: Vec<_> = tail.iter().map(|message| carried_over(message, share)).collect();
+    if size(&tail) <= tail_room { (head, tail) } else { (messages, Vec::new()) }
+}
+
+/// The user's own words in their order: the last prompt, then the first, then as many of the others as fit.
+pub fn prompts(head: &[Message], room: usize, spill: &Spill) -> Vec<Message> {
+    let all: Vec<_> = head
+        .iter()
+        .filter_map(|message| if let Message::User(prompt) = message { Some(prompt) } else { None })
+        .collect();
+    let Some(last) = all.len().checked_sub(1) else { return Vec::new() };
+    let is_unanswered =
+        head.iter().rev().take_while(|message| !is_reply(message)).any(|message| matches!(message, Message::User(_)));
+    let mut kept = vec![(last, fitted(all[last], if is_unanswered { room / 4 * 3 } else { room / 3 }, spill))];
+    kept.extend((last > 0).then(|| (0, fitted(all[0], (room / 6).min(8000), spill))));
+    let mut left = (room / 6).min(16_000);
+    for at in (1..last).rev() {
+        let Some(rest) = left.checked_sub(all[at].subject().len() + 20) else { continue };
+        kept.push((at, Prompt { text: all[at].subject().into(), ..Prompt::default() }));
+        left = rest;
+    }
+    kept.sort_unstable_by_key(|(at, _)| *at);
+    kept.into_iter().map(|(_, prompt)| Message::User(prompt)).collect()
+}
+
+/// What is cut goes to a file that the model can read.
+fn fitted(prompt: &Prompt, room: usize, spill: &Spill) -> Prompt {
+    let room = room.max(MIN_PROMPT_BYTES);
+    if size(&[Message::User(prompt.clone())]) <= room {
+        return prompt.clone();
+    }
+    let cut = |text: &str, room: usize| {
+        let mut capture = Capture::new(room, spill.clone());
+        capture.push(text.as_bytes());
+        capture.take()
+    };
+    let text = cut(&prompt.text, room / 4 * 3);
+    let mut attached = prompt.attachments.join("\n");
+    attached.extend((!prompt.images.is_empty()).then_some("\n[an image is left out here, for lack of room]"));
+    let attached = cut(&attached, room.saturating_sub(text.len()).max(room / 4));
+    Prompt { text, attachments: Vec::from_iter((!attached.is_empty()).then_some(attached)), images: Vec::new() }
+}

@@ -1,0 +1,163 @@
+//! Getting the next reply in spite of what goes wrong: a busy server, no network, a full window, a provider that is out.
+
+use std::{
+    cell::{Cell, RefCell},
+    time::Duration,
+};
+
+use anyhow::{Result, bail};
+use tokio::time::{Instant, timeout};
+
+use super::{Agent, completion::Audience};
+use crate::{
+    net::{self, Backoff},
+    protocol::{Activity, Event, Message, Reply},
+    provider::{Failure, FailureKind, Finish, Model},
+};
+
+/// A tunnel or a change of network. With a user there to stop it, there is no limit.
+const UNATTENDED_OFFLINE_WAIT: Duration = Duration::from_secs(90);
+const OFFLINE_WAIT_BEFORE_FALLBACK: Duration = Duration::from_secs(10);
+
+/// Each cuts the conversation by a third at least.
+const MAX_OVERFLOWS: u32 = 4;
+
+/// The models that the user has listed to go on with. One stands in for the rest of a turn at most.
+pub struct Fallbacks {
+    models: Vec<Model>,
+    /// How many this turn has come to.
+    tried: Cell<usize>,
+    current: RefCell<Option<Model>>,
+}
+
+impl Fallbacks {
+    pub fn new(models: Vec<Model>) -> Self {
+        Self { models, tried: Cell::new(0), current: RefCell::default() }
+    }
+
+    pub(super) fn standing_in(&self) -> Option<Model> {
+        self.current.borrow().clone()
+    }
+
+    pub fn dismiss(&self) {
+        self.tried.set(0);
+        self.current.take();
+    }
+
+    fn has_other(&self) -> bool {
+        self.tried.get() < self.models.len() || self.current.borrow().is_some()
+    }
+
+    /// After the last comes the session's own again, whose failure is the one to report or to wait out.
+    fn advance(&self, own: &Model) -> bool {
+        let next = self.models.iter().enumerate().skip(self.tried.get()).find(|(_, model)| model.name() != own.name());
+        self.tried.set(next.map_or(self.models.len(), |(at, _)| at + 1));
+        self.current.replace(next.map(|(_, model)| model.clone())).is_some() || next.is_some()
+    }
+}
+
+/// The waiting that one model has had for one reply.
+pub(super) struct Patience {
+    pub backoff: Backoff,
+    offline_since: Option<Instant>,
+}
+
+impl Agent {
+    pub(super) fn patience(&self) -> Patience {
+        Patience { backoff: Backoff::new(&self.settings), offline_since: None }
+    }
+
+    pub(super) async fn next_reply(&self) -> Result<(Reply, Finish)> {
+        let (mut patience, mut overflows) = (self.patience(), 0);
+        loop {
+            self.make_room().await?;
+            let asked = self.next_request();
+            let model = &asked.model;
+            self.recent.borrow_mut().request = Some(asked.clone());
+            let failure = match self.complete(self.encode(&asked), model, Audience::User).await? {
+                Ok(reply) => {
+                    self.user.show_activity(Activity::Working);
+                    return Ok(reply);
+                }
+                Err(failure) => failure,
+            };
+            overflows += u32::from(failure.kind == FailureKind::Overflow);
+            let goes_on = match failure.kind {
+                FailureKind::Overflow => overflows <= MAX_OVERFLOWS && self.fit_after(&failure).await?,
+                _ => self.drops_images(model, &failure) || self.waits_out(&failure, &mut patience).await,
+            };
+            if goes_on {
+                continue;
+            }
+            let sentence = failure.sentence(&model.provider, &model.id, self.user.way_to_continue());
+            let is_out = failure.is_transient() || failure.kind == FailureKind::SpentCredit;
+            if !((is_out || self.fallbacks.standing_in().is_some()) && self.fallbacks.advance(&self.model.borrow())) {
+                bail!(sentence);
+            }
+            // As a retry, since it voids what has been streamed.
+            let reason =
+                format!("{} failed ({}), so {} takes over", model.name(), failure.brief(), self.active_model().name());
+            self.user.tell(Event::Retry { attempt: 1, delay_ms: 0, reason });
+            self.user.show_activity(Activity::Working);
+            self.show_status();
+            (patience, overflows) = (self.patience(), 0);
+        }
+    }
+
+    /// False if it is not worth another attempt.
+    pub(super) async fn waits_out(&self, failure: &Failure, patience: &mut Patience) -> bool {
+        let _lap = self.stopwatch.lap(|tally| &mut tally.retries_ms);
+        let is_offline = failure.kind == FailureKind::Unreachable;
+        patience.offline_since = is_offline.then(|| patience.offline_since.unwrap_or_else(Instant::now));
+        let outage = patience.offline_since.map(|since| since.elapsed()).zip(self.offline_wait());
+        let delay = match outage {
+            Some((outage, limit)) => limit.checked_sub(outage).map(|left| net::offline_delay(outage).min(left)),
+            None => patience.backoff.next_delay(failure.retry_after).filter(|_| failure.is_worth_retrying()),
+        };
+        let Some(delay) = delay else { return false };
+        let was = self.user.show_activity(if outage.is_some() { Activity::Offline } else { Activity::Working });
+        if outage.is_none() || !self.user.is_present {
+            let (attempt, delay_ms) = (patience.backoff.attempt.max(1), delay.as_millis() as u64);
+            self.user.tell(Event::Retry { attempt, delay_ms, reason: failure.brief() });
+        } else if was != Activity::Offline {
+            self.user.notice(format!("{}. The turn is paused, and goes on by itself.", failure.brief()));
+        }
+        // Whoever enters something may well have mended it, or changed the model.
+        let _ = timeout(delay, self.user.nudge.notified()).await;
+        true
+    }
+
+    /// `None` if an outage is to count against `max_retries` like any other failure.
+    fn offline_wait(&self) -> Option<Duration> {
+        let wait = match (self.settings.offline_wait, self.settings.max_retries) {
+            (Some(seconds), _) => Duration::from_secs(seconds.into()),
+            (None, Some(_)) => return None,
+            (None, None) if self.user.is_present => Duration::MAX,
+            (None, None) => UNATTENDED_OFFLINE_WAIT,
+        };
+        Some(if self.fallbacks.has_other() { wait.min(OFFLINE_WAIT_BEFORE_FALLBACK) } else { wait })
+    }
+
+    /// Left in, an image would fail every later request of the session.
+    fn drops_images(&self, model: &Model, failure: &Failure) -> bool {
+        let has_image = |message: &Message| match message {
+            Message::User(prompt) => !prompt.images.is_empty(),
+            Message::Tool(result) => !result.images.is_empty(),
+            Message::Note(_) | Message::Assistant(_) => false,
+        };
+        let may_help = failure.may_be_about_images() && model.facts.images != Some(false);
+        if !(may_help && self.session.borrow().state.messages.iter().any(has_image)) {
+            return false;
+        }
+        let (mut own, mut stand_in) = (self.model.borrow_mut(), self.fallbacks.current.borrow_mut());
+        for blind in stand_in.iter_mut().chain([&mut *own]).filter(|other| other.name() == model.name()) {
+            blind.facts.images = Some(false);
+        }
+        self.user.notice(format!(
+            "{} does not take the images ({}); going on without them",
+            model.name(),
+            failure.brief()
+        ));
+        true
+    }
+}

@@ -1,0 +1,126 @@
+//! Checkpoints as the agent uses them: one record for each turn that changes files, and going back to a mark.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use tokio_util::sync::CancellationToken;
+
+use super::Agent;
+use crate::{
+    checkpoint::{Outcome, Overwrite, Reach},
+    protocol::Effect,
+    store::{Entry, Mark, MarkKind},
+};
+
+const MAX_NAMED_UNCOVERED: usize = 5;
+
+/// `a, b and 3 more`.
+pub fn listed(paths: &[PathBuf], max: usize) -> String {
+    let names: Vec<_> = paths.iter().take(max).map(|path| path.display().to_string()).collect();
+    names.join(", ") + &paths.len().checked_sub(max + 1).map_or(String::new(), |rest| format!(" and {} more", rest + 1))
+}
+
+fn reach(effects: &[Effect]) -> Reach {
+    let paths =
+        effects.iter().filter_map(|effect| if let Effect::Write(path) = effect { Some(path.clone()) } else { None });
+    let is_anywhere = effects.iter().any(|effect| matches!(effect, Effect::Command(_) | Effect::Input(_)));
+    Reach { paths: paths.collect(), is_anywhere }
+}
+
+fn cannot_save(error: anyhow::Error) -> anyhow::Error {
+    anyhow!(
+        "cannot save a checkpoint ({error:#}); free some space, or do without undo: termigo config set checkpoint_mb 0"
+    )
+}
+
+impl Agent {
+    /// Before a call that may change files, which must not run if this fails.
+    pub(super) async fn save_before(&self, effects: &[Effect], cancel: &CancellationToken) -> Result<()> {
+        if !self.checkpoints.is_on() {
+            return Ok(());
+        }
+        let _lap = self.stopwatch.lap(|tally| &mut tally.checkpoints_ms);
+        if !self.checkpoints.is_recording() {
+            let key = self.checkpoints.begin().map_err(cannot_save)?;
+            let recorded = self.session.borrow_mut().record(Entry::Files(key));
+            if recorded.is_err() {
+                self.end_checkpoint().await;
+                return recorded;
+            }
+        }
+        let left_out = self.checkpoints.before(reach(effects), cancel.clone()).await.map_err(cannot_save)?;
+        if !left_out.is_empty() && !self.has_named_uncovered.replace(true) {
+            self.name_uncovered(&left_out);
+        }
+        Ok(())
+    }
+
+    fn name_uncovered(&self, paths: &[PathBuf]) {
+        let shown: Vec<_> = paths.iter().map(|path| self.workspace.show(path).into()).collect();
+        let what = if paths == [self.workspace.root.clone()] {
+            "this folder".into()
+        } else {
+            listed(&shown, MAX_NAMED_UNCOVERED)
+        };
+        self.user.notice(format!("too large or unreadable for /undo to cover what commands change: {what}"));
+    }
+
+    pub(super) async fn save_after(&self) {
+        let _lap = self.stopwatch.lap(|tally| &mut tally.checkpoints_ms);
+        let may_go_on = self.workspace.shell.background().iter().any(|background| background.job.is_running());
+        // The turn's end tries again, and tells the user if it must.
+        let _ = self.checkpoints.after(may_go_on).await;
+    }
+
+    pub(super) async fn end_checkpoint(&self) {
+        let _lap = self.stopwatch.lap(|tally| &mut tally.checkpoints_ms);
+        if let Err(error) = self.checkpoints.end().await {
+            self.user.notice(format!("{:#}", cannot_save(error)));
+        }
+    }
+
+    /// Of a turn that a kill has cut short.
+    pub(super) fn killed_record(&self) -> Option<String> {
+        let ledger = &self.session.borrow().state.ledger;
+        ledger.timeline.undoable().filter(|_| ledger.is_mid_turn)?.files.clone()
+    }
+
+    /// `/checkpoint`. Returns its number.
+    pub async fn name_checkpoint(&self, name: &str) -> Result<u32> {
+        let mut mark = self.session.borrow().mark(MarkKind::Named, name);
+        if self.checkpoints.is_on() {
+            mark.files = Some(self.checkpoints.begin().map_err(cannot_save)?);
+            let left_out = self.checkpoints.snapshot().await;
+            self.end_checkpoint().await;
+            Some(left_out.map_err(cannot_save)?)
+                .filter(|paths| !paths.is_empty())
+                .inspect(|paths| self.name_uncovered(paths));
+        }
+        let (number, mut session) = (mark.number, self.session.borrow_mut());
+        session.record(Entry::Mark(mark))?;
+        session.sync().map(|()| number)
+    }
+
+    /// Takes the conversation back to a mark, and the files back through the records `keys`. The way back is in the
+    /// log before any file changes.
+    pub async fn go_back(&self, kind: MarkKind, to: &Mark, keys: Vec<String>, overwrite: Overwrite) -> Result<Outcome> {
+        let mut way_back = self.session.borrow().mark(kind, &to.label);
+        let go = async {
+            let mut plan = None;
+            if !keys.is_empty() {
+                way_back.files = Some(self.checkpoints.begin().map_err(cannot_save)?);
+                plan = Some(self.checkpoints.plan(keys, overwrite).await?);
+            }
+            self.session.borrow_mut().rewind(to.at, way_back)?;
+            self.workspace.restore_seen(&self.session.borrow().state.seen);
+            self.recent.borrow_mut().request = None;
+            match plan {
+                Some(plan) => self.checkpoints.carry_out(plan).await,
+                None => Ok(Outcome::default()),
+            }
+        };
+        let outcome = go.await;
+        self.end_checkpoint().await;
+        outcome
+    }
+}

@@ -1,0 +1,246 @@
+//! Saving files before the agent changes them, and putting them back. There is one store for each workspace.
+//! It knows records by their keys, and nothing of turns, tools or conversations.
+
+mod coverage;
+mod git;
+mod objects;
+mod prune;
+mod record;
+mod recording;
+mod restore;
+mod scan;
+mod tree;
+
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    fs::File,
+    path::{Path, PathBuf},
+    rc::Rc,
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
+
+use anyhow::{Context, Result};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use objects::{Id, Objects};
+use record::{Moment, Record};
+use recording::Recording;
+pub use restore::{Outcome, Overwrite, Plan};
+pub use tree::{Change, Node};
+
+use crate::{platform::files, process::Supervisor};
+
+/// Between signs of life while a command runs: a quarter of its time so far, within these.
+const PULSE: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(2));
+
+/// What a call may change.
+pub struct Reach {
+    pub paths: Vec<PathBuf>,
+    pub is_anywhere: bool,
+}
+
+#[derive(Clone)]
+struct Store {
+    folder: PathBuf,
+    objects: Objects,
+    root: PathBuf,
+    /// termigo's, which may lie inside the workspace.
+    home: PathBuf,
+    /// For the stores of all workspaces together.
+    max_bytes: u64,
+    may_read: Arc<dyn Fn(&Path) -> bool + Send + Sync>,
+}
+
+impl Store {
+    fn record_path(&self, key: &str) -> PathBuf {
+        // A key comes from a log, which anybody may have edited.
+        self.folder.join("records").join(key.replace(['/', '.'], ""))
+    }
+
+    fn relative<'a>(&self, path: &'a Path) -> &'a Path {
+        path.strip_prefix(&self.root).unwrap_or(path)
+    }
+
+    fn locate(&self, path: &Path) -> PathBuf {
+        self.root.join(path).components().collect()
+    }
+}
+
+async fn in_background<T: Send + 'static>(
+    store: &Store,
+    work: impl FnOnce(&Store) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let store = store.clone();
+    tokio::task::spawn_blocking(move || work(&store)).await.context("the work was abandoned")?
+}
+
+/// It costs nothing until something is recorded.
+pub struct Checkpoints {
+    store: Store,
+    supervisor: Rc<Supervisor>,
+    /// Of the record that is being written.
+    key: RefCell<Option<String>>,
+    /// Away while a thread works on it.
+    recording: RefCell<Option<Recording>>,
+}
+
+impl Checkpoints {
+    pub fn new(
+        home: &Path,
+        root: &Path,
+        max_bytes: u64,
+        may_read: Arc<dyn Fn(&Path) -> bool + Send + Sync>,
+        supervisor: Rc<Supervisor>,
+    ) -> Self {
+        let folder = home.join("checkpoints").join(files::name_for(root));
+        let objects = Objects::new(folder.join("objects"));
+        let store = Store { folder, objects, root: root.into(), home: home.into(), max_bytes, may_read };
+        Self { store, supervisor, key: RefCell::default(), recording: RefCell::default() }
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.store.max_bytes > 0
+    }
+
+    pub fn is_recording(&self) -> bool {
+        self.key.borrow().is_some()
+    }
+
+    /// Starts a record, and returns its key.
+    pub fn begin(&self) -> Result<String> {
+        let key = format!("{:016x}", fastrand::u64(..));
+        self.recording.replace(Some(Recording::begin(&self.store, &key)?));
+        self.key.replace(Some(key.clone()));
+        Ok(key)
+    }
+
+    async fn record<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Recording, &Store) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let mut recording = self.recording.take().context("no checkpoint is being recorded")?;
+        let (done, recording) =
+            in_background(&self.store, move |store| Ok((work(&mut recording, store), recording))).await?;
+        self.recording.replace(Some(recording));
+        done
+    }
+
+    /// Returns what this record leaves out, the first time that is known.
+    pub async fn before(&self, reach: Reach, cancel: CancellationToken) -> Result<Vec<PathBuf>> {
+        self.record(move |recording, store| {
+            recording.before(store, &reach, cancel).map(|()| std::mem::take(&mut recording.left_out))
+        })
+        .await
+    }
+
+    /// Runs what may change files. Meanwhile the record's time is kept at the latest moment at which termigo may have
+    /// been killed.
+    pub async fn during<T>(&self, work: impl Future<Output = T>) -> T {
+        let pulse = async {
+            let (began, path) = (Instant::now(), self.key.borrow().as_ref().map(|key| self.store.record_path(key)));
+            loop {
+                let pause = (began.elapsed() / 4).clamp(PULSE.0, PULSE.1);
+                let _ = path.as_ref().map(|path| File::open(path)?.set_modified(SystemTime::now() + pause));
+                sleep(pause).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            done = work => done,
+            never = pulse => never,
+        }
+    }
+
+    /// `may_go_on` is for a command that is still running.
+    pub async fn after(&self, may_go_on: bool) -> Result<()> {
+        if self.recording.borrow().as_ref().is_some_and(|recording| recording.is_due(may_go_on)) {
+            self.record(move |recording, store| recording.after(store, may_go_on)).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn end(&self) -> Result<()> {
+        self.key.take();
+        let Some(recording) = self.recording.take() else { return Ok(()) };
+        in_background(&self.store, |store| recording.end(store)).await
+    }
+
+    /// Records the whole workspace as it is, and returns what that leaves out.
+    pub async fn snapshot(&self) -> Result<Vec<PathBuf>> {
+        self.record(|recording, store| {
+            recording
+                .look(store, Moment::Named, CancellationToken::new())
+                .map(|()| std::mem::take(&mut recording.left_out))
+        })
+        .await
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        keys: Vec<String>,
+        work: impl FnOnce(&Store, Vec<Record>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let live = self.key.borrow().clone();
+        in_background(&self.store, move |store| {
+            let read = |key: &String| {
+                let record = Record::read(store.record_path(key))?;
+                if live.as_ref() == Some(key) { Ok(record) } else { record.settled(store) }
+            };
+            work(store, keys.iter().map(read).collect::<Result<_>>()?)
+        })
+        .await
+    }
+
+    /// For a record whose termigo was killed, before anything else changes the files.
+    pub async fn settle(&self, key: String) -> Result<()> {
+        self.read(vec![key], |_, _| Ok(())).await
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.store.record_path(key).exists()
+    }
+
+    /// What the records come to, by path.
+    pub async fn changes(&self, keys: Vec<String>) -> Result<Vec<Change>> {
+        self.read(keys, |store, records| {
+            let (mut steps, mut net) = (Vec::new(), BTreeMap::<_, Change>::new());
+            records.iter().try_for_each(|record| record.add_changes(store, &mut steps))?;
+            for step in steps {
+                let before = net.remove(&step.path).map_or(step.before, |earlier| earlier.before);
+                net.insert(step.path.clone(), Change { before, ..step });
+            }
+            Ok(net.into_values().filter(|change| change.before != change.after).collect())
+        })
+        .await
+    }
+
+    /// Makes these ready for `content`.
+    pub async fn fetch(&self, contents: impl Iterator<Item = Id>) -> Result<()> {
+        git::fetch(&self.store, &self.supervisor, contents).await
+    }
+
+    pub fn content(&self, id: Id, max_bytes: u64) -> std::io::Result<Vec<u8>> {
+        self.store.objects.read(id, max_bytes)
+    }
+
+    /// Works out how to take the records back, and writes that to the record that has been begun.
+    pub async fn plan(&self, keys: Vec<String>, overwrite: Overwrite) -> Result<Plan> {
+        let plan = self.read(keys, move |store, records| Plan::new(store, &records, overwrite)).await?;
+        self.fetch(plan.contents()).await?;
+        self.record(move |recording, _| {
+            for Change { path, before, after } in plan.steps.iter().map(|step| &step.change) {
+                recording.append(Moment::Before, path, before)?;
+                recording.append(Moment::After, path, after)?;
+            }
+            Ok(plan)
+        })
+        .await
+    }
+
+    pub async fn carry_out(&self, plan: Plan) -> Result<Outcome> {
+        self.record(|_, store| Ok(plan.carry_out(store))).await
+    }
+}

@@ -1,0 +1,123 @@
+//! Contents, each kept once under the name that git would give it, so that what git has needs no copy.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufReader, ErrorKind, Read, Seek, Write},
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
+
+use flate2::{Compression, bufread::DeflateDecoder, write::DeflateEncoder};
+use serde::{Deserialize, Serialize};
+use sha1::{Digest, Sha1};
+
+use crate::platform::files::{self, Staged};
+
+/// Anything up to this takes one block of the disk, compressed or not.
+pub const BLOCK_BYTES: u64 = 4096;
+
+/// An object's first byte. The content's length follows in eight more.
+const PLAIN: u8 = 1;
+const DEFLATED: u8 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Id(pub [u8; 20]);
+
+impl Id {
+    pub fn hex(&self) -> String {
+        files::hex(&self.0)
+    }
+
+    /// Copies exactly `length` bytes, and names them.
+    pub fn of_copy(source: &mut dyn Read, length: u64, sink: &mut dyn Write) -> io::Result<Self> {
+        let mut hasher = Sha1::new_with_prefix(format!("blob {length}\0"));
+        let (mut buffer, mut left) = ([0; 16 << 10], length);
+        while left > 0 {
+            let piece = &mut buffer[..left.min(16 << 10) as usize];
+            source.read_exact(piece)?;
+            hasher.update(&piece);
+            sink.write_all(piece)?;
+            left -= piece.len() as u64;
+        }
+        Ok(Self(hasher.finalize().into()))
+    }
+}
+
+#[derive(Clone)]
+pub struct Objects {
+    pub folder: PathBuf,
+    new_blocks: Arc<AtomicUsize>,
+}
+
+impl Objects {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, new_blocks: Arc::default() }
+    }
+
+    fn path(&self, id: Id) -> PathBuf {
+        self.folder.join(id.hex())
+    }
+
+    /// A power cut may leave an empty file.
+    pub fn has(&self, id: Id) -> bool {
+        fs::metadata(self.path(id)).is_ok_and(|object| object.len() > 0)
+    }
+
+    /// The space taken since the last call.
+    pub fn take_growth(&self) -> u64 {
+        self.new_blocks.swap(0, Ordering::Relaxed) as u64 * BLOCK_BYTES
+    }
+
+    pub fn add(&self, source: &mut dyn Read, length: u64) -> io::Result<Id> {
+        let mut staged = Staged::empty(&self.folder.join("new"), 0o600)?;
+        let is_small = length + 9 <= BLOCK_BYTES;
+        let mut start = [&[if is_small { PLAIN } else { DEFLATED }][..], &length.to_le_bytes()].concat();
+        let id = if is_small {
+            let id = Id::of_copy(source, length, &mut start)?;
+            staged.file().write_all(&start).map(|()| id)?
+        } else {
+            staged.file().write_all(&start)?;
+            let mut encoder = DeflateEncoder::new(staged.file(), Compression::fast());
+            let id = Id::of_copy(source, length, &mut encoder)?;
+            encoder.finish().map(|_| id)?
+        };
+        self.new_blocks.fetch_add(staged.file().stream_position()?.div_ceil(BLOCK_BYTES) as usize, Ordering::Relaxed);
+        staged.commit_as(self.path(id)).map(|()| id)
+    }
+
+    pub fn add_bytes(&self, bytes: &[u8]) -> io::Result<Id> {
+        let id = Id::of_copy(&mut { bytes }, bytes.len() as u64, &mut io::sink())?;
+        if self.has(id) { Ok(id) } else { self.add(&mut { bytes }, bytes.len() as u64) }
+    }
+
+    pub fn sync(&self, id: Id) -> io::Result<()> {
+        File::open(self.path(id))?.sync_data()
+    }
+
+    /// Fails, after the sink has had it all, if the content is not what was saved.
+    pub fn copy(&self, id: Id, max_bytes: u64, sink: &mut dyn Write) -> io::Result<()> {
+        let (mut file, mut start) = (BufReader::new(File::open(self.path(id))?), [0; 9]);
+        file.read_exact(&mut start)?;
+        let [kind, length @ ..] = start;
+        let length = u64::from_le_bytes(length);
+        let found = match kind {
+            _ if length > max_bytes => return Err(ErrorKind::FileTooLarge.into()),
+            DEFLATED => Id::of_copy(&mut DeflateDecoder::new(file), length, sink)?,
+            _ => Id::of_copy(&mut file, length, sink)?,
+        };
+        if found != id {
+            // So that the next checkpoint saves it anew.
+            let _ = fs::remove_file(self.path(id));
+            return Err(io::Error::new(ErrorKind::InvalidData, "its saved copy is damaged"));
+        }
+        Ok(())
+    }
+
+    pub fn read(&self, id: Id, max_bytes: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.copy(id, max_bytes, &mut bytes).map(|()| bytes)
+    }
+}

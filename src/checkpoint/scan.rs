@@ -1,0 +1,251 @@
+//! Saving what stands at a path. Only files whose stamps have changed are read, and the work is bounded.
+
+use std::{
+    cell::OnceCell,
+    fs::{self, Metadata},
+    io::{self, ErrorKind},
+    os::unix::{ffi::OsStringExt, fs::MetadataExt},
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Store,
+    coverage::{Cover, Coverage},
+    git,
+    objects::Id,
+    tree::{Item, Node, Stamp, as_path, find},
+};
+use crate::platform::files;
+
+/// Twice what `edit` changes.
+pub const MAX_FILE_BYTES: u64 = 32 << 20;
+/// Larger files have a budget of their own, so that videos do not crowd out the code.
+const LARGE_BYTES: u64 = 1 << 20;
+const MAX_ENTRIES: usize = 50_000;
+const MAX_DEPTH: usize = 64;
+
+/// For taking in what was not covered before. The next turn goes on from there.
+const MAX_TIME: Duration = Duration::from_secs(4);
+const MAX_TIME_FOR_LARGE: Duration = Duration::from_secs(1);
+
+/// A file changed again within one tick of the filesystem's clock keeps its stamp. FAT ticks in two seconds.
+const FINE_TICK: i64 = 20_000_000;
+const COARSE_TICK: i64 = 2_000_000_000;
+
+pub struct Scan<'a> {
+    store: &'a Store,
+    pub cancel: CancellationToken,
+    /// Leaves out what the last scan did, so that the two differ only where the files do.
+    pub keeps_coverage: bool,
+    /// A file that was changed after this, in nanoseconds since 1970, is not saved.
+    pub cutoff: i64,
+    pub entries: usize,
+    pub left_out: Vec<PathBuf>,
+    began: Instant,
+    now: i64,
+    /// Of small and of large files.
+    bytes: [u64; 2],
+    coverage: Coverage,
+    in_git: OnceCell<Vec<Id>>,
+}
+
+fn mode(metadata: &Metadata) -> u32 {
+    metadata.mode() & 0o7777
+}
+
+impl<'a> Scan<'a> {
+    pub fn new(store: &'a Store) -> Self {
+        Self {
+            store,
+            cancel: CancellationToken::new(),
+            keeps_coverage: true,
+            cutoff: i64::MAX,
+            entries: 0,
+            left_out: Vec::new(),
+            began: Instant::now(),
+            now: Timestamp::now().as_nanosecond().try_into().unwrap_or(i64::MAX),
+            bytes: [0; 2],
+            coverage: Coverage::new(),
+            in_git: OnceCell::new(),
+        }
+    }
+
+    /// One path, and nothing under it. A path that leads through a link is no path of its own.
+    pub fn one(&self, path: &Path) -> Result<(Node, Option<Stamp>)> {
+        let is_direct = path.parent().is_none_or(|parent| files::resolve(parent) == parent);
+        let metadata = match fs::symlink_metadata(path) {
+            _ if !is_direct => return Ok((Node::Absent, None)),
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                return Ok((Node::Absent, None));
+            }
+            Err(_) => return Ok((Node::Unsaved(None), None)),
+            Ok(metadata) => metadata,
+        };
+        let stamp = Some(Stamp::of(&metadata));
+        let node = match () {
+            () if metadata.is_dir() => Node::Folder { listing: None, mode: mode(&metadata) },
+            () if self.is_late(&metadata) => Node::Unsaved(None),
+            () if !metadata.is_file() => link(path),
+            () => match self.name(path, metadata.len()) {
+                Some(content) if self.copy(path, metadata.len(), content)? => {
+                    Node::File { content, mode: mode(&metadata) }
+                }
+                _ => Node::Unsaved(stamp),
+            },
+        };
+        Ok((node, stamp.filter(|_| !metadata.is_dir())))
+    }
+
+    pub fn workspace(&mut self, last: &Node) -> Result<Node> {
+        let root = &self.store.root;
+        fs::metadata(root).map_or(Ok(Node::Absent), |metadata| self.folder(root, mode(&metadata), last, 0))
+    }
+
+    fn is_late(&self, metadata: &Metadata) -> bool {
+        Stamp::of(metadata).changed > self.cutoff
+    }
+
+    fn leave_out(&mut self, path: &Path, stamp: Option<Stamp>) -> Node {
+        self.left_out.push(path.into());
+        Node::Unsaved(stamp)
+    }
+
+    fn folder(&mut self, path: &Path, own_mode: u32, last: &Node, depth: usize) -> Result<Node> {
+        let room = match last {
+            Node::Unsaved(_) if self.keeps_coverage => return Ok(Node::Unsaved(None)),
+            Node::Folder { .. } => 2 * MAX_ENTRIES,
+            _ if depth > MAX_DEPTH || self.began.elapsed() > MAX_TIME => return Ok(self.leave_out(path, None)),
+            _ => MAX_ENTRIES,
+        };
+        let Some(found) = list(path, room.saturating_sub(self.entries)) else { return Ok(self.leave_out(path, None)) };
+        self.entries += found.len();
+        // It is only a cache.
+        let known = last.items(&self.store.objects).unwrap_or_default();
+        let (mut items, mut folders, unknown) = (Vec::with_capacity(found.len()), Vec::new(), Item::default());
+        for (name, found) in found {
+            let last = find(&known, &name).unwrap_or(&unknown);
+            let item = match found {
+                Found::Folder(mode) => {
+                    folders.push((items.len(), mode, &last.node));
+                    Item::default()
+                }
+                Found::File(stamp, mode) => self.file(path, &name, (stamp, mode), last)?,
+                Found::Other(stamp) if stamp.changed > self.cutoff => {
+                    Item { node: Node::Unsaved(None), ..Item::default() }
+                }
+                Found::Other(_) => Item { node: link(&path.join(as_path(&name))), ..Item::default() },
+            };
+            items.push(Item { name, ..item });
+        }
+        if !folders.is_empty()
+            && find(&items, b".gitignore").is_some_and(|item| !matches!(item.node, Node::Unsaved(_) | Node::Link(_)))
+        {
+            self.coverage.heed_ignore_file(path);
+        }
+        for (at, mode, last) in folders {
+            let path = path.join(as_path(&items[at].name));
+            let is_foreign = path.ends_with(".git") || path == self.store.home || !(self.store.may_read)(&path);
+            items[at].node = match if is_foreign { Cover::Needless } else { self.coverage.of(&path) } {
+                Cover::Whole => self.folder(&path, mode, last, depth + 1)?,
+                Cover::TooLarge => self.leave_out(&path, None),
+                Cover::Needless => Node::Unsaved(None),
+            };
+        }
+        let listing = match last {
+            Node::Folder { listing: Some(id), .. } if items == known && !known.is_empty() => *id,
+            _ => self.store.objects.add_bytes(&postcard::to_allocvec(&items)?)?,
+        };
+        Ok(Node::Folder { listing: Some(listing), mode: own_mode })
+    }
+
+    /// The item has no name yet.
+    fn file(&mut self, folder: &Path, name: &[u8], (stamp, mode): (Stamp, u32), last: &Item) -> Result<Item> {
+        let unsaved = |stamp| Ok(Item { node: Node::Unsaved(stamp), ..Item::default() });
+        let is_large = stamp.size > LARGE_BYTES;
+        let (content, is_in_git) = match last.node {
+            Node::File { content, .. } if last.stamp == Some(stamp) => (content, last.is_in_git),
+            Node::Unsaved(_) if self.keeps_coverage => return unsaved(Some(stamp)),
+            _ => {
+                ensure!(!self.cancel.is_cancelled(), "the user interrupted");
+                let path = folder.join(as_path(name));
+                let was_covered = matches!(last.node, Node::File { .. });
+                let has_time = self.began.elapsed() < if is_large { MAX_TIME_FOR_LARGE } else { MAX_TIME };
+                let room = self.store.max_bytes / if was_covered { 4 } else { 8 };
+                let has_room = self.bytes[usize::from(is_large)].saturating_add(stamp.size) <= room;
+                let is_late = stamp.changed > self.cutoff;
+                let id = (was_covered || has_time).then(|| self.name(&path, stamp.size)).flatten();
+                match id {
+                    _ if is_late && !id.is_some_and(|content| last.node == Node::File { content, mode }) => {
+                        return unsaved(None);
+                    }
+                    Some(id) if self.is_in_git(id) => (id, true),
+                    Some(id) if has_room && self.copy(&path, stamp.size, id)? => (id, false),
+                    _ => return Ok(Item { node: self.leave_out(&path, Some(stamp)), ..Item::default() }),
+                }
+            }
+        };
+        self.bytes[usize::from(is_large)] += if is_in_git { 0 } else { stamp.size };
+        let tick = if stamp.changed % 1_000_000_000 == 0 { COARSE_TICK } else { FINE_TICK };
+        let stamp = Some(stamp).filter(|stamp| stamp.changed < self.now.saturating_sub(tick));
+        Ok(Item { name: Vec::new(), node: Node::File { content, mode }, stamp, is_in_git })
+    }
+
+    fn is_in_git(&self, id: Id) -> bool {
+        self.in_git.get_or_init(|| git::contents(&self.store.root)).binary_search(&id).is_ok()
+    }
+
+    /// `None` for a file that cannot or may not be read, or is too large.
+    fn name(&self, path: &Path, size: u64) -> Option<Id> {
+        let mut file =
+            (size <= MAX_FILE_BYTES && (self.store.may_read)(path)).then(|| files::open_regular(path).ok())??;
+        Id::of_copy(&mut file, size, &mut io::sink()).ok()
+    }
+
+    /// False if the file is being changed right now.
+    fn copy(&self, path: &Path, size: u64, id: Id) -> Result<bool> {
+        if self.store.objects.has(id) {
+            return Ok(true);
+        }
+        match files::open_regular(path).map(|mut file| self.store.objects.add(&mut file, size)) {
+            Err(_) => Ok(false),
+            Ok(Err(error)) if error.kind() == ErrorKind::UnexpectedEof => Ok(false),
+            Ok(added) => Ok(added? == id),
+        }
+    }
+}
+
+enum Found {
+    File(Stamp, u32),
+    Folder(u32),
+    Other(Stamp),
+}
+
+/// By name. `None` if the folder cannot be read, or has more entries than there is room for.
+fn list(folder: &Path, room: usize) -> Option<Vec<(Vec<u8>, Found)>> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(folder).ok()? {
+        let entry = entry.ok().filter(|_| found.len() < room)?;
+        let metadata = match entry.metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
+            metadata => metadata.ok()?,
+        };
+        let kind = match metadata.file_type() {
+            kind if kind.is_file() => Found::File(Stamp::of(&metadata), mode(&metadata)),
+            kind if kind.is_dir() => Found::Folder(mode(&metadata)),
+            _ => Found::Other(Stamp::of(&metadata)),
+        };
+        found.push((entry.file_name().into_vec(), kind));
+    }
+    found.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    Some(found)
+}
+
+/// A FIFO, a socket or a device is no link, and is not saved.
+fn link(path: &Path) -> Node {
+    fs::read_link(path).map_or(Node::Unsaved(None), |target| Node::Link(target.into_os_string().into_vec()))
+}

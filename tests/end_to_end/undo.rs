@@ -1,0 +1,229 @@
+//! Checkpoints, and going back to them.
+
+use std::{fs, thread::sleep, time::Duration};
+
+use crate::support::*;
+
+const COMMIT: &str = "git init -q; git add .; git -c user.name=test -c user.email=test@example.org commit -qm first";
+
+fn write(path: &str, content: &str) -> Step {
+    call("write", json!({"path": path, "content": content}))
+}
+
+fn ask(sandbox: &Sandbox, prompt: &str, steps: impl IntoIterator<Item = Step>) -> Run {
+    sandbox.server.script(steps.into_iter().chain([say("done")]));
+    let resuming = if sandbox.logs().is_empty() { "--yolo" } else { "-c" };
+    sandbox.run(&[resuming, "--yolo", "-p", prompt]).exits(0)
+}
+
+fn stored_bytes(sandbox: &Sandbox) -> u64 {
+    sandbox.shell("du -sk ../.termigo/checkpoints | cut -f1").trim().parse::<u64>().unwrap() << 10
+}
+
+#[test]
+fn undo_and_redo_take_back_what_tools_and_commands_did_and_what_was_said() {
+    for set_up in ["", COMMIT] {
+        let sandbox = Sandbox::new();
+        sandbox.shell("mkdir -p src/deep empty; echo a >src/a; echo b >src/deep/b; echo c >run; ln -s src/a link; echo .env >.gitignore");
+        sandbox.shell(&format!("echo KEY=1 >.env; {set_up}"));
+        ask(&sandbox, "first task", [write("src/a", "A")]);
+        let (before, git) = (sandbox.tree(), sandbox.shell("cat .git/index .git/HEAD 2>&1 | cksum"));
+        let mess =
+            "rm -r src/deep empty .env; chmod +x run; ln -sf run link; mv src/a moved; mkdir -p x/y; echo z >x/y/z";
+        ask(
+            &sandbox,
+            "second task",
+            [
+                write("new/file", "n"),
+                bash(mess),
+                write("moved", "again"),
+                call("todo", json!({"items": [{"text": "tidy"}]})),
+            ],
+        );
+        let after = sandbox.tree();
+
+        assert_eq!(
+            sandbox.slash("/undo"),
+            "Undid \"second task\"; /redo brings it back.\nRestored .env, link, run, src/a, src/deep/b\nRemoved moved, new/file, x/y/z\n"
+        );
+        assert_eq!((sandbox.tree(), sandbox.shell("cat .git/index .git/HEAD 2>&1 | cksum")), (before.clone(), git));
+        sandbox.slash("/redo");
+        assert_eq!(sandbox.tree(), after);
+        assert_has(sandbox.slash("/show request"), "second task");
+        sandbox.slash("/undo");
+        let run = sandbox.turn(&["-c"], [call("todo", json!({})), write("src/a", "no stale read")]);
+        assert_eq!((run.ok(0).as_str(), run.ok(1).contains("Replaced")), ("The list is empty.", true));
+        assert!(sandbox.server.last().raw.contains("first task") && !sandbox.server.last().raw.contains("second task"));
+        assert_has(sandbox.run(&["-c", "-p", "/redo"]).exits(1).stderr, "no undo to take back");
+        sandbox.slash("/undo");
+        sandbox.slash("/undo");
+        assert_eq!(sandbox.read("src/a"), "a\n");
+        assert_has(sandbox.run(&["-c", "-p", "/undo"]).exits(1).stderr, "nothing to undo");
+        assert_has(sandbox.slash("/cost"), "10000 tokens");
+    }
+}
+
+#[test]
+fn what_the_user_changes_afterwards_or_between_two_steps_is_kept() {
+    let sandbox = Sandbox::new();
+    sandbox.shell("for name in a b c d; do echo old >$name; done");
+    let notes = sandbox.path("notes");
+    let meanwhile: Step = Box::new(move |request| {
+        fs::write(notes, "mine").unwrap();
+        bash("echo new >d")(request)
+    });
+    ask(&sandbox, "task", [bash("echo new | tee a b; rm c; mkdir made; touch made/x"), meanwhile]);
+    sandbox.shell("echo mine | tee b c made/y");
+    assert_has(
+        sandbox.slash("/undo"),
+        "Restored a, d\nRemoved made/x\nKept what was changed afterwards in b, c. `/restore 1 force`",
+    );
+    assert_eq!(sandbox.shell("cat a b c d made/* notes"), "old\nmine\nmine\nold\nmine\nmine");
+    sandbox.slash("/restore 1 force");
+    assert_eq!(sandbox.shell("cat b c"), "old\nold\n");
+    sandbox.slash("/undo");
+    assert_eq!(sandbox.shell("cat b c"), "mine\nmine\n");
+}
+
+#[test]
+fn a_restore_spans_turns_reports_the_users_changes_and_can_be_undone() {
+    let sandbox = Sandbox::new();
+    sandbox.shell("echo 0 >count; echo 0 >own");
+    assert_has(sandbox.run(&["-p", "/checkpoint Good state"]).exits(0).stdout, "Saved checkpoint 1");
+    ["1", "2", "3"]
+        .into_iter()
+        .for_each(|count| drop(ask(&sandbox, &format!("to {count}"), [bash(&format!("echo {count} >count"))])));
+    sandbox.write("own", "mine");
+    assert_has(sandbox.slash("/checkpoints"), "1  \"Good state\", now\n2  before \"to 1\", now\n");
+    assert_has(sandbox.slash("/diff"), "+++ count\n@@ -1,1 +1,1 @@\n-0\n+3");
+    assert_has(sandbox.slash("/diff turn"), "-2\n+3");
+    assert_has(sandbox.slash("/diff 3"), "-1\n+2");
+
+    assert_has(sandbox.slash("/restore good state"), "Restored count\nKept what was changed afterwards in own");
+    assert_has(sandbox.slash("/diff"), "has changed no file");
+    assert_has(sandbox.slash("/undo"), "Undid the restore");
+    assert_eq!(sandbox.read("count"), "3\n");
+    sandbox.slash("/restore 3");
+    ask(&sandbox, "other way", []);
+    assert!(sandbox.server.last().raw.contains("to 1") && !sandbox.server.last().raw.contains("to 2"));
+    sandbox.slash("/restore 1 force");
+    assert_eq!(sandbox.shell("cat count own"), "0\n0\n");
+    assert_has(sandbox.run(&["-c", "-p", "/restore 99"]).exits(1).stderr, "/checkpoints lists them");
+}
+
+#[test]
+fn a_turn_that_only_reads_saves_nothing_and_what_git_has_is_not_copied() {
+    let sandbox = Sandbox::new();
+    (0..400).for_each(|number| sandbox.write(&format!("src/{number}"), format!("{number}\r\n")));
+    sandbox.shell(&format!("{COMMIT}; echo dirty >src/7"));
+    ask(&sandbox, "look", [bash("git status; cat src/1"), call("read", json!({"path": "src/2"}))]);
+    assert!(!sandbox.has("../.termigo/checkpoints"));
+
+    let before = sandbox.tree();
+    ask(&sandbox, "wipe", [bash("rm -r src")]);
+    assert!(stored_bytes(&sandbox) < 200_000);
+    assert_has(sandbox.slash("/diff"), "+++ src/0\n[deleted]\n@@ -1,1 +1,0 @@\n-0\n");
+    sandbox.slash("/undo");
+    assert_eq!(sandbox.tree(), before);
+}
+
+#[test]
+fn a_turn_that_was_killed_is_undone_but_not_what_came_after_the_kill() {
+    let sandbox = Sandbox::new();
+    sandbox.shell("echo old >a; echo old >b");
+    let mut child = sandbox.start_turn(&["--yolo"], [bash("echo new | tee a b; echo >../began; sleep 60")]);
+    sandbox.await_line("../began");
+    child.kill().unwrap();
+    child.wait().unwrap();
+    sleep(Duration::from_millis(2200));
+    sandbox.shell("echo mine | tee b c");
+    ask(&sandbox, "later", [write("a", "newer")]);
+    assert_has(sandbox.slash("/restore 1"), "Restored a\nKept what was changed afterwards in b, c");
+    assert_eq!(sandbox.shell("cat a b c"), "old\nmine\nmine\n");
+}
+
+#[test]
+fn in_the_home_it_says_what_is_not_covered_and_never_removes_that() {
+    let mut sandbox = Sandbox::new();
+    sandbox.work = sandbox.home.clone();
+    sandbox.shell("mkdir -p photos app/node_modules; cd photos; seq 2100 | xargs touch; truncate -s 40M ../video; echo old >../app/a");
+    let mess = "echo new >app/a; rm photos/1 video; cd app/node_modules; seq 300 | xargs touch";
+    let run = ask(&sandbox, "task", [bash(mess), write("photos/2", "caption")]);
+    assert_has(run.stderr, "for /undo to cover what commands change: video, photos\n");
+    assert_has(
+        sandbox.slash("/undo"),
+        "Restored app/a, photos/2\nLeft as it is, since no checkpoint covers it: app/node_modules, video",
+    );
+    assert!(sandbox.has("app/node_modules/1") && sandbox.read("photos/2").is_empty());
+}
+
+#[test]
+fn a_large_workspace_and_a_background_job_are_recorded_to_the_end_of_the_turn() {
+    for (files, first) in [
+        (5100, json!({"command": "echo new >1"})),
+        (2, json!({"command": "sleep 0.6; echo new >1; sleep 1", "background": true})),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.shell(&format!("seq {files} | xargs touch"));
+        let before = sandbox.tree();
+        ask(
+            &sandbox,
+            "task",
+            [call("bash", first), write("2", "new"), bash("until [ -s 1 ]; do sleep 0.1; done; echo newer >2")],
+        );
+        assert_has(sandbox.slash("/undo"), "back.\nRestored 1, 2\n");
+        assert_eq!(sandbox.tree(), before);
+    }
+}
+
+#[test]
+fn undo_does_not_write_through_a_link_that_has_replaced_a_folder() {
+    let sandbox = Sandbox::new();
+    sandbox.shell("mkdir dir ../outside; echo old >dir/a");
+    ask(&sandbox, "task", [bash("rm dir/a; touch dir/b"), write("../note", "outside")]);
+    sandbox.shell("mv dir/b ../outside; rmdir dir; ln -s ../outside dir");
+    assert_has(sandbox.slash("/undo"), "Could not restore dir/a: its folder is now a link");
+    assert_eq!(sandbox.shell("ls ../outside"), "b\n");
+    assert!(!sandbox.has("../note"));
+}
+
+#[test]
+fn the_stores_keep_to_their_size_and_the_oldest_checkpoints_go_first() {
+    let mut sandbox = Sandbox::new();
+    sandbox.configure(json!({"checkpoint_mb": 1}));
+    let fill = || bash("head -c 100000 /dev/urandom >data");
+    (0..9).for_each(|_| drop(ask(&sandbox, "fill", [fill()])));
+    assert!(stored_bytes(&sandbox) < 600_000);
+    assert_has(sandbox.slash("/undo"), "Restored data");
+    assert_has(sandbox.run(&["-c", "-p", "/restore 1"]).exits(1).stderr, "made room for newer ones");
+    for folder in 0..8 {
+        sandbox.work = sandbox.home.join(format!("project{folder}"));
+        fs::create_dir(&sandbox.work).unwrap();
+        sandbox.turn(&["--yolo"], [fill(), fill()]).exits(0);
+    }
+    assert!(stored_bytes(&sandbox) < 1_250_000);
+    assert_has(sandbox.slash("/undo"), "Removed data");
+}
+
+#[test]
+fn nothing_changes_that_cannot_be_saved_first_unless_checkpoints_are_off() {
+    let sandbox = Sandbox::new();
+    sandbox.write("../.termigo/checkpoints", "a file in the way");
+    assert_has(sandbox.turn(&["--yolo"], [bash("touch a")]).exits(1).stderr, "checkpoint_mb 0");
+    assert!(!sandbox.has("a"));
+    sandbox.configure(json!({"checkpoint_mb": 0}));
+    ask(&sandbox, "again", [bash("touch a")]);
+    assert_has(sandbox.slash("/undo"), "Files stay as they are");
+}
+
+#[test]
+fn a_damaged_copy_is_never_put_back_and_a_denied_file_is_never_copied() {
+    let sandbox = Sandbox::new();
+    sandbox.configure(json!({"permissions": {"deny": ["Read(secret)"]}}));
+    sandbox.shell("echo original >a; echo original2 >b; echo hush >secret");
+    ask(&sandbox, "task", [bash("echo new >a; echo new >b")]);
+    sandbox
+        .shell("cd ../.termigo/checkpoints; ! grep -r hush .; sed -i s/original2/originalX/ $(grep -rl original2 .)");
+    assert_has(sandbox.slash("/undo"), "Restored a\nCould not restore b: its saved copy is damaged");
+    assert_eq!(sandbox.read("b"), "new\n");
+}
