@@ -90,6 +90,7 @@ impl Transcript {
                 self.result(id, *is_error, output, diff);
             }
             Event::Ask { question: Question::Approval { diff, .. }, .. } => self.shown_diff.clone_from(diff),
+            Event::Retry { delay_ms: 0, reason, .. } => self.line(&format!("! {reason}; retrying")),
             Event::Retry { delay_ms, reason, .. } => {
                 self.line(&format!("! {reason}; retrying in {} s", delay_ms.div_ceil(1000)))
             }

@@ -56,7 +56,10 @@ impl Spill {
         found.sort_unstable();
         let mut total = MAX_FILE_BYTES;
         for (index, (_, size, path)) in found.iter().rev().enumerate() {
-            // A service's log has no cap, and must not push everything else out.
+            // A service writes its log itself, so this is the only hold on it.
+            if *size > MAX_FILE_BYTES && path.extension().is_some_and(|ending| ending == "log") {
+                let _ = File::create(path);
+            }
             total += size.min(&MAX_FILE_BYTES);
             if total > MAX_FOLDER_BYTES || index >= MAX_FILES {
                 let _ = fs::remove_file(path);

@@ -64,7 +64,8 @@ impl Feed {
             }
             Event::Retry { delay_ms, reason, .. } => {
                 self.end_text();
-                self.warn(&format!("{reason}; starting again in {} s", delay_ms.div_ceil(1000)));
+                let wait = if delay_ms == 0 { String::new() } else { format!(" in {} s", delay_ms.div_ceil(1000)) };
+                self.warn(&format!("{reason}; starting again{wait}"));
             }
             Event::Notice { message } => self.warn(&message),
             Event::Error { message } => {
