@@ -2,6 +2,7 @@
 //! It knows records by their keys, and nothing of turns, tools or conversations.
 
 mod coverage;
+mod disk;
 mod git;
 mod objects;
 mod prune;

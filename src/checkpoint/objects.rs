@@ -72,10 +72,13 @@ impl Objects {
     }
 
     pub fn add(&self, source: &mut dyn Read, length: u64) -> io::Result<Id> {
+        self.add_as(if length + 9 <= BLOCK_BYTES { PLAIN } else { DEFLATED }, source, length)
+    }
+
+    fn add_as(&self, kind: u8, source: &mut dyn Read, length: u64) -> io::Result<Id> {
         let mut staged = Staged::empty(&self.folder.join("new"), 0o600)?;
-        let is_small = length + 9 <= BLOCK_BYTES;
-        let mut start = [&[if is_small { PLAIN } else { DEFLATED }][..], &length.to_le_bytes()].concat();
-        let id = if is_small {
+        let mut start = [&[kind][..], &length.to_le_bytes()].concat();
+        let id = if kind == PLAIN {
             let id = Id::of_copy(source, length, &mut start)?;
             staged.file().write_all(&start).map(|()| id)?
         } else {
@@ -88,9 +91,10 @@ impl Objects {
         staged.commit_as(self.path(id)).map(|()| id)
     }
 
-    pub fn add_bytes(&self, bytes: &[u8]) -> io::Result<Id> {
+    /// It is mostly ids, which do not compress, and is read at every checkpoint.
+    pub fn add_listing(&self, bytes: &[u8]) -> io::Result<Id> {
         let id = Id::of_copy(&mut { bytes }, bytes.len() as u64, &mut io::sink())?;
-        if self.has(id) { Ok(id) } else { self.add(&mut { bytes }, bytes.len() as u64) }
+        if self.has(id) { Ok(id) } else { self.add_as(PLAIN, &mut { bytes }, bytes.len() as u64) }
     }
 
     pub fn sync(&self, id: Id) -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! What one turn, or one undo, did to files: an append-only file of the states before and after each of its steps.
 
 use std::{
-    fs::{self, File, OpenOptions},
+    fs::{File, OpenOptions},
     io::{ErrorKind, Write},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -12,8 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Store,
+    disk::Found,
     scan::Scan,
-    tree::{self, Change, Node, Stamp, as_path},
+    tree::{self, Change, Node, as_path},
 };
 use crate::platform::files::{self, Staged};
 
@@ -107,7 +108,7 @@ impl Record {
             return Ok(self);
         }
         let mut scan = Scan::new(store);
-        scan.cutoff = Stamp::of(&fs::metadata(&self.path)?).modified.saturating_add(DYING_TIME);
+        scan.cutoff = Found::at(&self.path)?.stamp.modified.saturating_add(DYING_TIME);
         let mut ends = Vec::new();
         for Frame { path, node, .. } in open {
             let place = store.locate(as_path(path));

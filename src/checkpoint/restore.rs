@@ -12,6 +12,7 @@ use anyhow::Result;
 
 use super::{
     Store,
+    disk::Found,
     objects::Id,
     record::Record,
     scan::Scan,
@@ -156,7 +157,7 @@ impl Step {
     }
 
     fn check(&self, path: &Path) -> io::Result<()> {
-        let now = fs::symlink_metadata(path).ok().map(|metadata| Stamp::of(&metadata));
+        let now = Found::at(path).ok().map(|found| found.stamp);
         // Removing one of a file's hard links alters the stamps of the others.
         let is_same = now.map(|now| (now.size, now.modified)) == self.stamp.map(|then| (then.size, then.modified));
         if is_same { Ok(()) } else { Err(io::Error::other("it changed just now")) }

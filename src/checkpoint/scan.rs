@@ -2,20 +2,20 @@
 
 use std::{
     cell::OnceCell,
-    fs::{self, Metadata},
     io::{self, ErrorKind},
-    os::unix::{ffi::OsStringExt, fs::MetadataExt},
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
+use nix::errno::Errno;
 use tokio_util::sync::CancellationToken;
 
 use super::{
     Store,
     coverage::{Cover, Coverage},
+    disk::{Found, Kind, link, list},
     git,
     objects::Id,
     tree::{Item, Node, Stamp, as_path, find},
@@ -54,10 +54,6 @@ pub struct Scan<'a> {
     in_git: OnceCell<Vec<Id>>,
 }
 
-fn mode(metadata: &Metadata) -> u32 {
-    metadata.mode() & 0o7777
-}
-
 impl<'a> Scan<'a> {
     pub fn new(store: &'a Store) -> Self {
         Self {
@@ -78,36 +74,26 @@ impl<'a> Scan<'a> {
     /// One path, and nothing under it. A path that leads through a link is no path of its own.
     pub fn one(&self, path: &Path) -> Result<(Node, Option<Stamp>)> {
         let is_direct = path.parent().is_none_or(|parent| files::resolve(parent) == parent);
-        let metadata = match fs::symlink_metadata(path) {
-            _ if !is_direct => return Ok((Node::Absent, None)),
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-                return Ok((Node::Absent, None));
-            }
+        let Found { kind, mode, stamp } = match Found::at(path) {
+            Ok(found) if is_direct => found,
+            Ok(_) | Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP) => return Ok((Node::Absent, None)),
             Err(_) => return Ok((Node::Unsaved(None), None)),
-            Ok(metadata) => metadata,
         };
-        let stamp = Some(Stamp::of(&metadata));
-        let node = match () {
-            () if metadata.is_dir() => Node::Folder { listing: None, mode: mode(&metadata) },
-            () if self.is_late(&metadata) => Node::Unsaved(None),
-            () if !metadata.is_file() => link(path),
-            () => match self.name(path, metadata.len()) {
-                Some(content) if self.copy(path, metadata.len(), content)? => {
-                    Node::File { content, mode: mode(&metadata) }
-                }
-                _ => Node::Unsaved(stamp),
+        let node = match kind {
+            Kind::Folder => return Ok((Node::Folder { listing: None, mode }, None)),
+            _ if stamp.changed > self.cutoff => Node::Unsaved(None),
+            Kind::Other => link(path),
+            Kind::File => match self.name(path, stamp.size) {
+                Some(content) if self.copy(path, stamp.size, content)? => Node::File { content, mode },
+                _ => Node::Unsaved(Some(stamp)),
             },
         };
-        Ok((node, stamp.filter(|_| !metadata.is_dir())))
+        Ok((node, Some(stamp)))
     }
 
     pub fn workspace(&mut self, last: &Node) -> Result<Node> {
         let root = &self.store.root;
-        fs::metadata(root).map_or(Ok(Node::Absent), |metadata| self.folder(root, mode(&metadata), last, 0))
-    }
-
-    fn is_late(&self, metadata: &Metadata) -> bool {
-        Stamp::of(metadata).changed > self.cutoff
+        Found::at(root).map_or(Ok(Node::Absent), |found| self.folder(root, found.mode, last, 0))
     }
 
     fn leave_out(&mut self, path: &Path, stamp: Option<Stamp>) -> Node {
@@ -129,16 +115,16 @@ impl<'a> Scan<'a> {
         let (mut items, mut folders, unknown) = (Vec::with_capacity(found.len()), Vec::new(), Item::default());
         for (name, found) in found {
             let last = find(&known, &name).unwrap_or(&unknown);
-            let item = match found {
-                Found::Folder(mode) => {
-                    folders.push((items.len(), mode, &last.node));
+            let item = match found.kind {
+                Kind::Folder => {
+                    folders.push((items.len(), found.mode, &last.node));
                     Item::default()
                 }
-                Found::File(stamp, mode) => self.file(path, &name, (stamp, mode), last)?,
-                Found::Other(stamp) if stamp.changed > self.cutoff => {
+                Kind::File => self.file(path, &name, found, last)?,
+                Kind::Other if found.stamp.changed > self.cutoff => {
                     Item { node: Node::Unsaved(None), ..Item::default() }
                 }
-                Found::Other(_) => Item { node: link(&path.join(as_path(&name))), ..Item::default() },
+                Kind::Other => Item { node: link(&path.join(as_path(&name))), ..Item::default() },
             };
             items.push(Item { name, ..item });
         }
@@ -158,13 +144,13 @@ impl<'a> Scan<'a> {
         }
         let listing = match last {
             Node::Folder { listing: Some(id), .. } if items == known && !known.is_empty() => *id,
-            _ => self.store.objects.add_bytes(&postcard::to_allocvec(&items)?)?,
+            _ => self.store.objects.add_listing(&postcard::to_allocvec(&items)?)?,
         };
         Ok(Node::Folder { listing: Some(listing), mode: own_mode })
     }
 
     /// The item has no name yet.
-    fn file(&mut self, folder: &Path, name: &[u8], (stamp, mode): (Stamp, u32), last: &Item) -> Result<Item> {
+    fn file(&mut self, folder: &Path, name: &[u8], Found { stamp, mode, .. }: Found, last: &Item) -> Result<Item> {
         let unsaved = |stamp| Ok(Item { node: Node::Unsaved(stamp), ..Item::default() });
         let is_large = stamp.size > LARGE_BYTES;
         let (content, is_in_git) = match last.node {
@@ -217,35 +203,4 @@ impl<'a> Scan<'a> {
             Ok(added) => Ok(added? == id),
         }
     }
-}
-
-enum Found {
-    File(Stamp, u32),
-    Folder(u32),
-    Other(Stamp),
-}
-
-/// By name. `None` if the folder cannot be read, or has more entries than there is room for.
-fn list(folder: &Path, room: usize) -> Option<Vec<(Vec<u8>, Found)>> {
-    let mut found = Vec::new();
-    for entry in fs::read_dir(folder).ok()? {
-        let entry = entry.ok().filter(|_| found.len() < room)?;
-        let metadata = match entry.metadata() {
-            Err(error) if error.kind() == ErrorKind::NotFound => continue,
-            metadata => metadata.ok()?,
-        };
-        let kind = match metadata.file_type() {
-            kind if kind.is_file() => Found::File(Stamp::of(&metadata), mode(&metadata)),
-            kind if kind.is_dir() => Found::Folder(mode(&metadata)),
-            _ => Found::Other(Stamp::of(&metadata)),
-        };
-        found.push((entry.file_name().into_vec(), kind));
-    }
-    found.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-    Some(found)
-}
-
-/// A FIFO, a socket or a device is no link, and is not saved.
-fn link(path: &Path) -> Node {
-    fs::read_link(path).map_or(Node::Unsaved(None), |target| Node::Link(target.into_os_string().into_vec()))
 }

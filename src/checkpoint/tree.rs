@@ -3,8 +3,7 @@
 
 use std::{
     ffi::OsStr,
-    fs::Metadata,
-    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
@@ -38,18 +37,10 @@ pub enum Node {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stamp {
     pub size: u64,
-    inode: u64,
+    pub inode: u64,
     /// In nanoseconds since 1970.
     pub modified: i64,
     pub changed: i64,
-}
-
-impl Stamp {
-    pub fn of(file: &Metadata) -> Self {
-        let time = |seconds: i64, nanoseconds| seconds.saturating_mul(1_000_000_000).saturating_add(nanoseconds);
-        let (modified, changed) = (time(file.mtime(), file.mtime_nsec()), time(file.ctime(), file.ctime_nsec()));
-        Self { size: file.len(), inode: file.ino(), modified, changed }
-    }
 }
 
 /// An entry of a listing, which has them in the order of their names.

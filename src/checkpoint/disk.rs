@@ -1,0 +1,72 @@
+//! What the disk says of a path, without reading it.
+
+use std::{fs, os::unix::ffi::OsStringExt, path::Path};
+
+use nix::{
+    dir::Dir,
+    errno::Errno,
+    fcntl::{AtFlags, OFlag},
+    sys::stat::{FileStat, Mode, fstatat, lstat},
+};
+
+use super::tree::{Node, Stamp};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    File,
+    Folder,
+    Other,
+}
+
+#[derive(Clone, Copy)]
+pub struct Found {
+    pub kind: Kind,
+    pub mode: u32,
+    pub stamp: Stamp,
+}
+
+impl Found {
+    #[allow(clippy::useless_conversion, reason = "these are 32 bits wide on some targets")]
+    fn of(stat: FileStat) -> Self {
+        let time = |seconds: i64, nanoseconds: i64| seconds.saturating_mul(1_000_000_000).saturating_add(nanoseconds);
+        let stamp = Stamp {
+            size: stat.st_size.cast_unsigned(),
+            inode: stat.st_ino.into(),
+            modified: time(stat.st_mtime.into(), stat.st_mtime_nsec.into()),
+            changed: time(stat.st_ctime.into(), stat.st_ctime_nsec.into()),
+        };
+        let kind = match stat.st_mode & 0o170_000 {
+            0o100_000 => Kind::File,
+            0o040_000 => Kind::Folder,
+            _ => Kind::Other,
+        };
+        Self { kind, mode: stat.st_mode & 0o7777, stamp }
+    }
+
+    pub fn at(path: &Path) -> nix::Result<Self> {
+        lstat(path).map(Self::of)
+    }
+}
+
+/// By name. `None` if the folder cannot be read, or has more entries than there is room for.
+pub fn list(path: &Path, room: usize) -> Option<Vec<(Vec<u8>, Found)>> {
+    let mut folder = Dir::open(path, OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty()).ok()?;
+    let names = folder.iter().map(|entry| Some(entry.ok()?.file_name().to_bytes().to_vec()));
+    let mut names: Vec<_> = names.take(room + 3).collect::<Option<_>>()?;
+    names.retain(|name| name != b"." && name != b"..");
+    names.sort_unstable();
+    let mut found = Vec::with_capacity(Some(names.len()).filter(|count| *count <= room)?);
+    for name in names {
+        // Relative to the open folder, which std does not do on musl. It halves the time.
+        match fstatat(&folder, name.as_slice(), AtFlags::AT_SYMLINK_NOFOLLOW) {
+            Err(Errno::ENOENT) => {}
+            stat => found.push((name, Found::of(stat.ok()?))),
+        }
+    }
+    Some(found)
+}
+
+/// A FIFO, a socket or a device is no link, and is not saved.
+pub fn link(path: &Path) -> Node {
+    fs::read_link(path).map_or(Node::Unsaved(None), |target| Node::Link(target.into_os_string().into_vec()))
+}
