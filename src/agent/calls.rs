@@ -184,8 +184,7 @@ impl Agent {
             return Err(error);
         }
         let ran = self.checkpoints.during(self.run(vec![(call, action)], cancel)).await;
-        self.save_after().await;
-        ran
+        ran.and(self.save_after().await)
     }
 
     async fn run(&self, actions: Vec<(&ToolCall, Action)>, cancel: &CancellationToken) -> Result<()> {

@@ -77,7 +77,7 @@ impl Guards {
             None if self.steps >= self.max_steps => (
                 StopReason::MaxTurns,
                 format!(
-                    "at the step limit of {} (--max-turns); {resuming} allows more",
+                    "at the step limit of {}; {resuming} allows more, and so does --max-turns",
                     counted(self.max_steps as usize, "model call")
                 ),
             ),

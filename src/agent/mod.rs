@@ -105,7 +105,12 @@ impl Agent {
                 let prompt = self.attach(text, piped, cancel).await?;
                 (prompt.subject().to_owned(), Some(Message::User(prompt)))
             }
-            Task::Continue(_) => ("/continue".into(), prompt::continuation(&self.session.borrow().state.messages)?),
+            Task::Continue(_) => {
+                let state = &self.session.borrow().state;
+                let task =
+                    state.ledger.timeline.undoable().map_or("", |mark| mark.label.trim_start_matches("/continue "));
+                (format!("/continue {task}"), prompt::continuation(&state.messages)?)
+            }
         };
         let mark = self.session.borrow().mark(MarkKind::Turn, &label);
         self.session.borrow_mut().record(Entry::Mark(mark))?;

@@ -75,11 +75,12 @@ pub fn mode_note(mode: Mode, messages: &[Message]) -> Option<Message> {
 
 /// What `/continue` adds. Where the model is yet to answer, that is nothing.
 pub fn continuation(messages: &[Message]) -> Result<Option<Message>> {
-    let is_due = match messages.last().context("there is nothing to continue; give a task first")? {
-        Message::Assistant(reply) => reply.calls().next().is_some(),
-        Message::Note(note) => note != INTERRUPTED,
-        Message::User(_) | Message::Tool(_) => true,
-    };
+    let is_due = messages.iter().rev().find_map(|message| match message {
+        Message::Assistant(reply) => Some(reply.calls().next().is_some()),
+        Message::Note(note) => (note == INTERRUPTED).then_some(false),
+        Message::User(_) | Message::Tool(_) => Some(true),
+    });
+    let is_due = is_due.context("there is nothing to continue; give a task first")?;
     Ok((!is_due).then(|| Message::Note("The user asks you to continue from where you stopped.".into())))
 }
 

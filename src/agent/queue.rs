@@ -1,7 +1,11 @@
 //! What the user enters while a turn runs: messages that steer it, and prompts for afterwards.
 //! All of it is in the session's log until the conversation holds it.
 
-use std::{cell::RefCell, mem, rc::Rc};
+use std::{
+    cell::{Cell, RefCell},
+    mem,
+    rc::Rc,
+};
 
 use crate::{
     protocol::{Event, Waiting},
@@ -13,13 +17,21 @@ pub struct Queue {
     waiting: RefCell<Waiting>,
     /// On its way to the conversation, or back to the user's draft.
     taken: RefCell<Vec<String>>,
+    /// What is held was meant for another time, and a new prompt is no reason to run it.
+    is_from_earlier_run: Cell<bool>,
     session: RefCell<Option<Rc<RefCell<Session>>>>,
     user: Rc<User>,
 }
 
 impl Queue {
     pub fn new(user: Rc<User>) -> Self {
-        Self { waiting: RefCell::default(), taken: RefCell::default(), session: RefCell::default(), user }
+        Self {
+            waiting: RefCell::default(),
+            taken: RefCell::default(),
+            is_from_earlier_run: Cell::new(false),
+            session: RefCell::default(),
+            user,
+        }
     }
 
     /// What was about to run comes along, and what was held stays behind. The session's own is held.
@@ -29,6 +41,11 @@ impl Queue {
         let saved = session.borrow().state.ledger.queue.clone();
         self.session.replace(Some(session.clone()));
         self.change(|waiting| (waiting.is_held, waiting.queued) = (!saved.is_empty(), [saved, coming].concat()));
+        self.is_from_earlier_run.set(self.get().is_held);
+    }
+
+    pub fn is_from_earlier_run(&self) -> bool {
+        self.is_from_earlier_run.get()
     }
 
     pub fn get(&self) -> Waiting {
@@ -41,6 +58,7 @@ impl Queue {
         let mut waiting = self.waiting.borrow_mut();
         let result = change(&mut waiting);
         waiting.is_held &= !waiting.queued.is_empty();
+        self.is_from_earlier_run.set(self.is_from_earlier_run.get() && waiting.is_held);
         let all = [self.taken.borrow().as_slice(), &waiting.steering, &waiting.queued].concat();
         if let Some(session) =
             self.session.borrow().as_ref().filter(|session| session.borrow().state.ledger.queue != all)

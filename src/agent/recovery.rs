@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Error, Result, bail, ensure};
 use tokio::time::{Instant, timeout};
 
 use super::{Agent, completion::Audience};
@@ -68,27 +68,12 @@ impl Agent {
     }
 
     pub(super) async fn next_reply(&self) -> Result<(Reply, Finish)> {
-        let (mut patience, mut overflows) = (self.patience(), 0);
         loop {
-            self.make_room().await?;
-            let asked = self.next_request();
-            let model = &asked.model;
-            self.recent.borrow_mut().request = Some(asked.clone());
-            let failure = match self.complete(self.encode(&asked), model, Audience::User).await? {
-                Ok(reply) => {
-                    self.user.show_activity(Activity::Working);
-                    return Ok(reply);
-                }
-                Err(failure) => failure,
+            let failure = match self.reply_of_active_model().await.map_err(Error::downcast::<Failure>) {
+                Ok(reply) => return Ok(reply),
+                Err(failure) => failure?,
             };
-            overflows += u32::from(failure.kind == FailureKind::Overflow);
-            let goes_on = match failure.kind {
-                FailureKind::Overflow => overflows <= MAX_OVERFLOWS && self.fit_after(&failure).await?,
-                _ => self.drops_images(model, &failure) || self.waits_out(&failure, &mut patience).await,
-            };
-            if goes_on {
-                continue;
-            }
+            let model = self.active_model();
             let sentence = failure.sentence(&model.provider, &model.id, self.user.way_to_continue());
             let is_out = failure.is_transient() || failure.kind == FailureKind::SpentCredit;
             if !((is_out || self.fallbacks.standing_in().is_some()) && self.fallbacks.advance(&self.model.borrow())) {
@@ -100,7 +85,32 @@ impl Agent {
             self.user.tell(Event::Retry { attempt: 1, delay_ms: 0, reason });
             self.user.show_activity(Activity::Working);
             self.show_status();
-            (patience, overflows) = (self.patience(), 0);
+        }
+    }
+
+    /// The error is a `Failure`, unless it is the log's.
+    async fn reply_of_active_model(&self) -> Result<(Reply, Finish)> {
+        let (mut patience, mut overflows) = (self.patience(), 0);
+        loop {
+            self.make_room().await?;
+            let asked = self.next_request();
+            self.recent.borrow_mut().request = Some(asked.clone());
+            let failure = match self.complete(self.encode(&asked), &asked.model, Audience::User).await? {
+                Ok(reply) => {
+                    self.user.show_activity(Activity::Working);
+                    return Ok(reply);
+                }
+                Err(failure) => failure,
+            };
+            let goes_on = match failure.kind {
+                _ if self.drops_images(&asked.model, &failure) => true,
+                FailureKind::Overflow | FailureKind::TooLarge => {
+                    overflows += 1;
+                    overflows <= MAX_OVERFLOWS && self.fit_after(&failure).await?
+                }
+                _ => self.waits_out(&failure, &mut patience).await,
+            };
+            ensure!(goes_on, failure);
         }
     }
 

@@ -7,16 +7,20 @@ use tokio_util::sync::CancellationToken;
 
 use super::Agent;
 use crate::{
-    checkpoint::{Outcome, Overwrite, Reach},
+    checkpoint::{Outcome, Reach, Way},
     protocol::Effect,
-    store::{Entry, Mark, MarkKind},
+    store::{Entry, MarkKind},
 };
 
 const MAX_NAMED_UNCOVERED: usize = 5;
 
+/// These make new files with old times, which is otherwise the sign of a move.
+const UNPACKERS: &[&str] = &["tar", "unzip", "7z", "cp", "install", "npm", "pip", "wget", "curl", "touch"];
+const MOVERS: &[&str] = &["mv", "move", "rename", "rm", "remove"];
+
 /// `a, b and 3 more`.
 pub fn listed(paths: &[PathBuf], max: usize) -> String {
-    let names: Vec<_> = paths.iter().take(max).map(|path| path.display().to_string()).collect();
+    let names: Vec<_> = paths.iter().take(max).map(|path| path.display().to_string().replace('\n', "\\n")).collect();
     names.join(", ") + &paths.len().checked_sub(max + 1).map_or(String::new(), |rest| format!(" and {} more", rest + 1))
 }
 
@@ -24,13 +28,30 @@ fn reach(effects: &[Effect]) -> Reach {
     let paths =
         effects.iter().filter_map(|effect| if let Effect::Write(path) = effect { Some(path.clone()) } else { None });
     let is_anywhere = effects.iter().any(|effect| matches!(effect, Effect::Command(_) | Effect::Input(_)));
-    Reach { paths: paths.collect(), is_anywhere }
+    let may_move = |effect: &Effect| match effect {
+        Effect::Command(line) => {
+            let has =
+                |names: &[&str]| line.split(|letter: char| !letter.is_alphanumeric()).any(|word| names.contains(&word));
+            has(MOVERS) || !has(UNPACKERS)
+        }
+        effect => matches!(effect, Effect::Input(_)),
+    };
+    Reach { paths: paths.collect(), is_anywhere, may_move: effects.iter().any(may_move) }
 }
 
 fn cannot_save(error: anyhow::Error) -> anyhow::Error {
     anyhow!(
         "cannot save a checkpoint ({error:#}); free some space, or do without undo: termigo config set checkpoint_mb 0"
     )
+}
+
+fn cannot_go_back(error: anyhow::Error) -> anyhow::Error {
+    match error.chain().next().and_then(|first| first.downcast_ref::<std::io::Error>()).map(std::io::Error::kind) {
+        Some(cause) => {
+            anyhow!("no file was changed, as they cannot be saved in termigo's home first ({cause}); free some space")
+        }
+        None => error,
+    }
 }
 
 impl Agent {
@@ -65,11 +86,11 @@ impl Agent {
         self.user.notice(format!("too large or unreadable for /undo to cover what commands change: {what}"));
     }
 
-    pub(super) async fn save_after(&self) {
+    /// If this fails, so would the checkpoint for the next call.
+    pub(super) async fn save_after(&self) -> Result<()> {
         let _lap = self.stopwatch.lap(|tally| &mut tally.checkpoints_ms);
         let may_go_on = self.workspace.shell.background().iter().any(|background| background.job.is_running());
-        // The turn's end tries again, and tells the user if it must.
-        let _ = self.checkpoints.after(may_go_on).await;
+        self.checkpoints.after(may_go_on).await.map_err(cannot_save)
     }
 
     pub(super) async fn end_checkpoint(&self) {
@@ -103,24 +124,45 @@ impl Agent {
 
     /// Takes the conversation back to a mark, and the files back through the records `keys`. The way back is in the
     /// log before any file changes.
-    pub async fn go_back(&self, kind: MarkKind, to: &Mark, keys: Vec<String>, overwrite: Overwrite) -> Result<Outcome> {
-        let mut way_back = self.session.borrow().mark(kind, &to.label);
+    pub async fn go_back(&self, kind: MarkKind, label: &str, to: u64, keys: Vec<String>, way: Way) -> Result<Outcome> {
+        let mut way_back = self.session.borrow().mark(kind, label);
         let go = async {
             let mut plan = None;
             if !keys.is_empty() {
-                way_back.files = Some(self.checkpoints.begin().map_err(cannot_save)?);
-                plan = Some(self.checkpoints.plan(keys, overwrite).await?);
+                way_back.files = Some(self.checkpoints.begin().map_err(cannot_go_back)?);
+                plan = Some(self.checkpoints.plan(keys, way).await.map_err(cannot_go_back)?);
             }
-            self.session.borrow_mut().rewind(to.at, way_back)?;
-            self.workspace.restore_seen(&self.session.borrow().state.seen);
-            self.recent.borrow_mut().request = None;
-            match plan {
-                Some(plan) => self.checkpoints.carry_out(plan).await,
-                None => Ok(Outcome::default()),
-            }
+            self.session.borrow_mut().rewind(to, way_back)?;
+            anyhow::Ok(plan)
         };
-        let outcome = go.await;
+        let outcome = match go.await {
+            Ok(Some(plan)) => self.checkpoints.carry_out(plan).await,
+            other => other.map(|_| Outcome::default()),
+        };
+        self.workspace.restore_seen(&self.session.borrow().state.seen);
+        self.recent.borrow_mut().request = None;
         self.end_checkpoint().await;
+        if outcome.as_ref().is_ok_and(|outcome| outcome.failed.is_empty()) {
+            self.note_restored()?;
+        }
         outcome
+    }
+
+    fn note_restored(&self) -> Result<()> {
+        let mut session = self.session.borrow_mut();
+        if session.state.ledger.restoring.is_some() { session.record(Entry::Restored {}) } else { Ok(()) }
+    }
+
+    /// After a kill or a failure, the files get one more try to follow the conversation. `None` if they have already.
+    pub async fn finish_going_back(&self) -> Result<Option<Outcome>> {
+        let Some(key) = self.session.borrow().state.ledger.restoring.clone() else { return Ok(None) };
+        let finish = async {
+            self.checkpoints.begin()?;
+            let keys = Vec::from_iter(Some(key).filter(|key| self.checkpoints.has(key)));
+            self.checkpoints.carry_out(self.checkpoints.plan(keys, Way::Forward).await?).await
+        };
+        let outcome = finish.await.map_err(cannot_go_back);
+        self.end_checkpoint().await;
+        outcome.and_then(|outcome| self.note_restored().map(|()| Some(outcome)))
     }
 }

@@ -33,7 +33,7 @@ pub struct Coverage {
     home: PathBuf,
 }
 
-fn is_regenerated(name: &OsStr) -> bool {
+pub fn is_regenerated(name: &OsStr) -> bool {
     REGENERATED.iter().any(|known| name == *known)
 }
 

@@ -70,3 +70,8 @@ pub fn list(path: &Path, room: usize) -> Option<Vec<(Vec<u8>, Found)>> {
 pub fn link(path: &Path) -> Node {
     fs::read_link(path).map_or(Node::Unsaved(None), |target| Node::Link(target.into_os_string().into_vec()))
 }
+
+/// In nanoseconds since 1970, like the times of a stamp.
+pub fn now() -> i64 {
+    jiff::Timestamp::now().as_nanosecond().try_into().unwrap_or(i64::MAX)
+}

@@ -4,7 +4,9 @@
 mod coverage;
 mod disk;
 mod git;
+mod last;
 mod objects;
+mod plan;
 mod prune;
 mod record;
 mod recording;
@@ -14,7 +16,7 @@ mod tree;
 
 use std::{
     cell::RefCell,
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs::File,
     path::{Path, PathBuf},
     rc::Rc,
@@ -27,12 +29,15 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use objects::{Id, Objects};
+pub use plan::{Obstacle, Outcome, Plan, Way};
 use record::{Moment, Record};
 use recording::Recording;
-pub use restore::{Outcome, Overwrite, Plan};
 pub use tree::{Change, Node};
 
-use crate::{platform::files, process::Supervisor};
+use crate::{
+    platform::files::{self, Staged},
+    process::Supervisor,
+};
 
 /// Between signs of life while a command runs: a quarter of its time so far, within these.
 const PULSE: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(2));
@@ -41,6 +46,8 @@ const PULSE: (Duration, Duration) = (Duration::from_millis(100), Duration::from_
 pub struct Reach {
     pub paths: Vec<PathBuf>,
     pub is_anywhere: bool,
+    /// An old file that turns up may have been moved in, and not copied.
+    pub may_move: bool,
 }
 
 #[derive(Clone)]
@@ -164,9 +171,25 @@ impl Checkpoints {
     }
 
     pub async fn end(&self) -> Result<()> {
+        let ended = match self.recording.take() {
+            Some(recording) => in_background(&self.store, |store| recording.end(store)).await,
+            None => Ok(()),
+        };
+        // Only now, or a reader would take the record for that of a killed termigo.
         self.key.take();
-        let Some(recording) = self.recording.take() else { return Ok(()) };
-        in_background(&self.store, |store| recording.end(store)).await
+        ended
+    }
+
+    /// Makes the record hold all that has changed so far.
+    pub async fn catch_up(&self) -> Result<()> {
+        if self.is_recording() { self.record(Recording::close_steps).await } else { Ok(()) }
+    }
+
+    /// Takes over the store of a workspace that has been moved here.
+    pub fn follow_from(&self, old: &Path) {
+        if !old.exists() && !self.store.folder.exists() {
+            let _ = std::fs::rename(self.store.folder.with_file_name(files::name_for(old)), &self.store.folder);
+        }
     }
 
     /// Records the whole workspace as it is, and returns what that leaves out.
@@ -204,8 +227,8 @@ impl Checkpoints {
         self.store.record_path(key).exists()
     }
 
-    /// What the records come to, by path.
-    pub async fn changes(&self, keys: Vec<String>) -> Result<Vec<Change>> {
+    /// What the records come to, by path and without folders, and what they have left out.
+    pub async fn changes(&self, keys: Vec<String>) -> Result<(Vec<Change>, Vec<PathBuf>)> {
         self.read(keys, |store, records| {
             let (mut steps, mut net) = (Vec::new(), BTreeMap::<_, Change>::new());
             records.iter().try_for_each(|record| record.add_changes(store, &mut steps))?;
@@ -213,7 +236,10 @@ impl Checkpoints {
                 let before = net.remove(&step.path).map_or(step.before, |earlier| earlier.before);
                 net.insert(step.path.clone(), Change { before, ..step });
             }
-            Ok(net.into_values().filter(|change| change.before != change.after).collect())
+            let changes = net.into_values().filter(|change| change.before != change.after && !change.is_of_folder());
+            let left_out: BTreeSet<_> =
+                records.iter().flat_map(Record::left_out).filter(|path| store.locate(path).is_dir()).collect();
+            Ok((changes.collect(), Vec::from_iter(left_out)))
         })
         .await
     }
@@ -228,11 +254,14 @@ impl Checkpoints {
     }
 
     /// Works out how to take the records back, and writes that to the record that has been begun.
-    pub async fn plan(&self, keys: Vec<String>, overwrite: Overwrite) -> Result<Plan> {
-        let plan = self.read(keys, move |store, records| Plan::new(store, &records, overwrite)).await?;
+    pub async fn plan(&self, keys: Vec<String>, way: Way) -> Result<Plan> {
+        let plan = self.read(keys, move |store, records| Plan::new(store, &records, way)).await?;
         self.fetch(plan.contents()).await?;
-        self.record(move |recording, _| {
-            for Change { path, before, after } in plan.steps.iter().map(|step| &step.change) {
+        self.record(move |recording, store| {
+            if way == Way::Forward {
+                plan.folders(store).iter().for_each(|folder| Staged::sweep(folder, i64::MAX));
+            }
+            for Change { path, before, after, .. } in plan.steps.iter().map(|step| &step.change) {
                 recording.append(Moment::Before, path, before)?;
                 recording.append(Moment::After, path, after)?;
             }

@@ -113,7 +113,7 @@ impl Objects {
             _ => Id::of_copy(&mut file, length, sink)?,
         };
         if found != id {
-            // So that the next checkpoint saves it anew.
+            // So that it can be saved anew.
             let _ = fs::remove_file(self.path(id));
             return Err(io::Error::new(ErrorKind::InvalidData, "its saved copy is damaged"));
         }

@@ -12,9 +12,9 @@ use anyhow::Result;
 
 use super::{
     Store,
+    last::Last,
     objects::{BLOCK_BYTES, Objects},
     record::Record,
-    recording::last_tree,
     tree::Node,
 };
 use crate::platform::files;
@@ -79,7 +79,7 @@ fn count(store: &Path) -> u64 {
 fn prune(store: &Store, room: u64) {
     let named = |(_, path, bytes): (_, PathBuf, u64)| Some((path.file_name()?.to_owned(), bytes));
     let mut unneeded: BTreeMap<_, _> = entries(&store.objects.folder).into_iter().filter_map(named).collect();
-    let mut kept = claim(&last_tree(&store.folder), &store.objects, &mut unneeded, &mut Vec::new());
+    let mut kept = claim(&Last::load(&store.folder).tree, &store.objects, &mut unneeded, &mut Vec::new());
     for (age, (_, path, bytes)) in entries(&store.folder.join("records")).into_iter().enumerate() {
         let mut claimed = Vec::new();
         if age == 0 || kept <= room {

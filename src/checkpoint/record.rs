@@ -12,9 +12,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Store,
+    coverage::is_regenerated,
     disk::Found,
     scan::Scan,
-    tree::{self, Change, Node, as_path},
+    tree::{self, Change, Node, Stamp, as_path},
 };
 use crate::platform::files::{self, Staged};
 
@@ -30,6 +31,10 @@ pub enum Moment {
     After,
     /// The whole workspace, at `/checkpoint`.
     Named,
+    /// A path that the workspace's tree does not cover.
+    LeftOut,
+    /// A command may have moved files in. Those are older than this, in nanoseconds since 1970.
+    MayMove(i64),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,7 +65,9 @@ impl Record {
     pub fn read(path: PathBuf) -> Result<Self> {
         let bytes = match files::open_regular(&path).and_then(|file| files::read_limited(file, 256 << 20)) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                bail!("that checkpoint is gone: it made room for newer ones (checkpoint_mb), or is of another folder")
+                bail!(
+                    "a checkpoint on the way is gone: it made room for newer ones (checkpoint_mb), or is of another folder; `/restore N force` goes back without its files"
+                )
             }
             bytes => bytes.with_context(|| format!("cannot read {}", path.display()))?,
         };
@@ -93,11 +100,35 @@ impl Record {
         self.frames.iter().find(|frame| frame.moment == Moment::Named).map(|frame| &frame.node)
     }
 
+    pub fn left_out(&self) -> impl Iterator<Item = PathBuf> {
+        let frames = self.frames.iter().filter(|frame| frame.moment == Moment::LeftOut);
+        frames.map(|frame| if frame.path.is_empty() { ".".into() } else { as_path(&frame.path).into() })
+    }
+
     pub fn add_changes(&self, store: &Store, changes: &mut Vec<Change>) -> Result<()> {
-        let compare = |[before, after]: [&Frame; 2]| {
-            tree::compare(&store.objects, as_path(&before.path), [&before.node, &after.node], changes)
-        };
-        self.steps().0.into_iter().try_for_each(compare)
+        let began = self
+            .frames
+            .iter()
+            .find_map(|frame| if let Moment::MayMove(time) = frame.moment { Some(time) } else { None });
+        for [before, after] in self.steps().0 {
+            let first = changes.len();
+            tree::compare(&store.objects, as_path(&before.path), [&before.node, &after.node], changes)?;
+            // As with `gzip big.log`, what the step made may be all that is left of it.
+            let has_vanished = |change: &Change| {
+                let is_needless = change.path.ends_with(".git") || change.path.iter().any(is_regenerated);
+                change.before.is_unsaved() && change.after == Node::Absent && !is_needless
+            };
+            let is_any_gone = changes[first..].iter().any(has_vanished);
+            for change in &mut changes[first..] {
+                let is_old = change
+                    .modified
+                    .zip(began)
+                    .is_some_and(|(time, began)| time < began.saturating_sub(Stamp::tick(time)));
+                change.may_be_moved_in =
+                    change.modified.is_some() && (is_old || (is_any_gone && change.before == Node::Absent));
+            }
+        }
+        Ok(())
     }
 
     /// Ends the steps that a kill has left open. The file's time says until when termigo lived, and whatever was

@@ -1,94 +1,40 @@
-//! Taking recorded changes back. A path is touched only if it is as the agent left it, and once it is saved itself.
+//! Carrying a plan out.
 
 use std::{
-    collections::BTreeMap,
+    collections::BTreeSet,
     fs::{self, Permissions},
     io::{self, ErrorKind},
     os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
 };
 
-use anyhow::Result;
-
 use super::{
     Store,
-    disk::Found,
-    objects::Id,
-    record::Record,
-    scan::Scan,
-    tree::{self, Change, Node, Stamp, as_path},
+    disk::{Found, Kind},
+    last::Last,
+    plan::{Outcome, Plan, Step},
+    tree::{Change, Node, as_path},
 };
 use crate::platform::files::{self, Staged};
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Overwrite {
-    OnlyTheAgents,
-    AlsoTheUsers,
-}
-
-pub(super) struct Step {
-    /// From how it is now to how it is to be.
-    pub change: Change,
-    stamp: Option<Stamp>,
-}
-
-#[derive(Default)]
-pub struct Plan {
-    /// By path, so a folder comes before what is in it.
-    pub(super) steps: Vec<Step>,
-    pub(super) outcome: Outcome,
-}
-
-#[derive(Debug, Default)]
-pub struct Outcome {
-    pub restored: Vec<PathBuf>,
-    pub removed: Vec<PathBuf>,
-    /// Changed by somebody else since.
-    pub kept: Vec<PathBuf>,
-    /// No checkpoint covers them.
-    pub uncovered: Vec<PathBuf>,
-    pub failed: Vec<(PathBuf, io::Error)>,
-}
-
-#[derive(Default)]
-struct History {
-    changes: Vec<Change>,
-    /// As `/checkpoint` saw it, if it is otherwise now.
-    named: Option<Node>,
-}
+/// Flushing each of thousands would take minutes on an SD card.
+const MAX_FLUSHED: usize = 100;
 
 impl Plan {
-    pub(super) fn new(store: &Store, records: &[Record], overwrite: Overwrite) -> Result<Self> {
-        let (mut changes, mut histories) = (Vec::new(), BTreeMap::<_, History>::new());
-        records.iter().try_for_each(|record| record.add_changes(store, &mut changes))?;
-        changes.drain(..).for_each(|change| histories.entry(change.path.clone()).or_default().changes.push(change));
-        if let Some(then) = records.first().and_then(Record::snapshot) {
-            tree::compare(&store.objects, Path::new(""), [then, &Scan::new(store).workspace(then)?], &mut changes)?;
-            changes
-                .into_iter()
-                .for_each(|change| histories.entry(change.path).or_default().named = Some(change.before));
-        }
-        let (mut plan, scan) = (Self::default(), Scan::new(store));
-        for (path, history) in histories {
-            let (now, stamp) = scan.one(&store.locate(&path))?;
-            let (target, blocker) = history.walk_back(&now, stamp, overwrite);
-            if target.is_unsaved() || now.is_unsaved() || (now.is_folder() && blocker.is_some_and(Node::is_unsaved)) {
-                plan.outcome.uncovered.push(path);
-                continue;
-            }
-            plan.outcome.kept.extend(blocker.map(|_| path.clone()));
-            plan.steps
-                .extend((target != now).then_some(Step { change: Change { path, before: now, after: target }, stamp }));
-        }
-        Ok(plan)
-    }
-
-    pub(super) fn contents(&self) -> impl Iterator<Item = Id> {
-        self.steps.iter().filter_map(|step| step.change.after.content())
+    /// Those that hold what is to change.
+    pub(super) fn folders(&self, store: &Store) -> BTreeSet<PathBuf> {
+        self.steps.iter().filter_map(|step| Some(store.locate(&step.change.path).parent()?.to_owned())).collect()
     }
 
     pub(super) fn carry_out(self, store: &Store) -> Outcome {
+        let read_only = |folder: PathBuf| {
+            let mode =
+                Found::at(&folder).ok().filter(|found| found.kind == Kind::Folder && found.mode & 0o200 == 0)?.mode;
+            fs::set_permissions(&folder, Permissions::from_mode(mode | 0o200)).ok().map(|()| (folder, mode))
+        };
+        let opened: Vec<_> = self.folders(store).into_iter().filter_map(read_only).collect();
         let Self { steps, mut outcome } = self;
+        let flushes = steps.len() <= MAX_FLUSHED;
         let mut steps: Vec<_> = steps.iter().map(|step| (step, store.locate(&step.change.path), Ok(()))).collect();
         let mut pass = |is_inside_out, work: &dyn Fn(&Step, &Path) -> io::Result<()>| {
             let run = |(step, path, done): &mut (&Step, PathBuf, io::Result<()>)| {
@@ -98,45 +44,31 @@ impl Plan {
             };
             if is_inside_out { steps.iter_mut().rev().for_each(run) } else { steps.iter_mut().for_each(run) }
         };
-        pass(false, &|step, path| step.open_up(path));
+        pass(false, &|step, _| {
+            step.change.before.content().filter(|_| flushes).map_or(Ok(()), |id| store.objects.sync(id))
+        });
         pass(true, &|step, path| step.clear_away(store, path));
-        pass(false, &|step, path| step.put_in_place(store, path));
+        pass(false, &|step, path| step.put_in_place(store, path, flushes));
+        for (folder, mode) in opened.iter().filter(|(folder, _)| folder.is_dir() && !folder.is_symlink()) {
+            let _ = fs::set_permissions(folder, Permissions::from_mode(*mode));
+        }
         pass(true, &|step, path| step.close(path));
-        for (Step { change: Change { path, before, after }, .. }, place, done) in steps {
+        for (Step { change: change @ Change { path, before, after, .. }, .. }, _, done) in steps {
             match done {
                 Ok(()) if before.is_folder() && after.is_folder() => outcome.restored.push(path.join("")),
-                Ok(()) if [before, after].iter().all(|node| node.is_folder() || **node == Node::Absent) => {}
+                Ok(()) if change.is_of_folder() => {}
                 Ok(()) if *after == Node::Absent => outcome.removed.push(path.clone()),
                 Ok(()) => outcome.restored.push(path.clone()),
                 // It holds something that is not the agent's.
-                Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty && *after == Node::Absent => {
-                    let _ = set_mode(&place, before);
-                }
+                Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty && *after == Node::Absent => {}
                 Err(error) => outcome.failed.push((path.clone(), error)),
             }
         }
+        // It may vouch for other copies that are damaged.
+        if !outcome.failed.is_empty() {
+            Last::forget(&store.folder);
+        }
         outcome
-    }
-}
-
-impl History {
-    /// What the path is to become, and what it should have been where somebody else's change ends the way back.
-    fn walk_back(&self, now: &Node, stamp: Option<Stamp>, overwrite: Overwrite) -> (Node, Option<&Node>) {
-        let (mut target, is_forced) = (now, overwrite == Overwrite::AlsoTheUsers);
-        for Change { before, after, .. } in self.changes.iter().rev() {
-            let is_as_left = target == after || (target == now && stamp.is_some() && *after == Node::Unsaved(stamp));
-            if now.is_folder() && after.is_unsaved() {
-                return (target.clone(), Some(after));
-            } else if is_as_left || is_forced {
-                target = before;
-            } else if target != before {
-                return (target.clone(), Some(after));
-            }
-        }
-        match self.named.as_ref().filter(|named| *named != target) {
-            Some(named) if is_forced => (named.clone(), None),
-            named => (target.clone(), named),
-        }
     }
 }
 
@@ -148,14 +80,6 @@ fn set_mode(path: &Path, node: &Node) -> io::Result<()> {
 }
 
 impl Step {
-    /// A folder must be writable while what is in it changes.
-    fn open_up(&self, path: &Path) -> io::Result<()> {
-        match self.change.before {
-            Node::Folder { mode, .. } => set_mode(path, &Node::Folder { listing: None, mode: mode | 0o700 }),
-            _ => Ok(()),
-        }
-    }
-
     fn check(&self, path: &Path) -> io::Result<()> {
         let now = Found::at(path).ok().map(|found| found.stamp);
         // Removing one of a file's hard links alters the stamps of the others.
@@ -176,7 +100,7 @@ impl Step {
         }
     }
 
-    fn put_in_place(&self, store: &Store, path: &Path) -> io::Result<()> {
+    fn put_in_place(&self, store: &Store, path: &Path, flushes: bool) -> io::Result<()> {
         let (Change { before, after, .. }, parent) = (&self.change, path.parent().unwrap_or(path));
         if *after == Node::Absent || (before.is_folder() && after.is_folder()) {
             return Ok(());
@@ -192,6 +116,7 @@ impl Step {
                 store.objects.copy(*content, u64::MAX, staged.file())?;
                 fs::symlink_metadata(path).iter().for_each(|replaced| staged.copy_owner_and_mode(replaced));
                 let _ = staged.file().set_permissions(Permissions::from_mode(*mode));
+                flushes.then(|| staged.file().sync_data()).transpose()?;
                 self.check(path).and_then(|()| staged.commit())
             }
             Node::Link(target) => symlink(as_path(target), path),

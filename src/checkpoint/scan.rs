@@ -8,14 +8,13 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use jiff::Timestamp;
 use nix::errno::Errno;
 use tokio_util::sync::CancellationToken;
 
 use super::{
     Store,
     coverage::{Cover, Coverage},
-    disk::{Found, Kind, link, list},
+    disk::{self, Found, Kind, link, list},
     git,
     objects::Id,
     tree::{Item, Node, Stamp, as_path, find},
@@ -33,10 +32,6 @@ const MAX_DEPTH: usize = 64;
 const MAX_TIME: Duration = Duration::from_secs(4);
 const MAX_TIME_FOR_LARGE: Duration = Duration::from_secs(1);
 
-/// A file changed again within one tick of the filesystem's clock keeps its stamp. FAT ticks in two seconds.
-const FINE_TICK: i64 = 20_000_000;
-const COARSE_TICK: i64 = 2_000_000_000;
-
 pub struct Scan<'a> {
     store: &'a Store,
     pub cancel: CancellationToken,
@@ -44,8 +39,12 @@ pub struct Scan<'a> {
     pub keeps_coverage: bool,
     /// A file that was changed after this, in nanoseconds since 1970, is not saved.
     pub cutoff: i64,
+    /// The copies that the last scan relied on may be gone.
+    pub checks_copies: bool,
     pub entries: usize,
     pub left_out: Vec<PathBuf>,
+    /// It is in a folder that has grown too large during the turn, where only what was covered stays so.
+    is_outgrown: bool,
     began: Instant,
     now: i64,
     /// Of small and of large files.
@@ -61,10 +60,12 @@ impl<'a> Scan<'a> {
             cancel: CancellationToken::new(),
             keeps_coverage: true,
             cutoff: i64::MAX,
+            checks_copies: false,
+            is_outgrown: false,
             entries: 0,
             left_out: Vec::new(),
             began: Instant::now(),
-            now: Timestamp::now().as_nanosecond().try_into().unwrap_or(i64::MAX),
+            now: disk::now(),
             bytes: [0; 2],
             coverage: Coverage::new(),
             in_git: OnceCell::new(),
@@ -105,6 +106,7 @@ impl<'a> Scan<'a> {
         let room = match last {
             Node::Unsaved(_) if self.keeps_coverage => return Ok(Node::Unsaved(None)),
             Node::Folder { .. } => 2 * MAX_ENTRIES,
+            _ if self.is_outgrown => return Ok(Node::Unsaved(None)),
             _ if depth > MAX_DEPTH || self.began.elapsed() > MAX_TIME => return Ok(self.leave_out(path, None)),
             _ => MAX_ENTRIES,
         };
@@ -116,6 +118,14 @@ impl<'a> Scan<'a> {
         for (name, found) in found {
             let last = find(&known, &name).unwrap_or(&unknown);
             let item = match found.kind {
+                // Moving a folder leaves the times of what is in it.
+                Kind::Folder if found.stamp.changed > self.cutoff && last.node == Node::Absent => {
+                    Item { node: Node::Unsaved(None), ..Item::default() }
+                }
+                Kind::Folder if name == b".git" => {
+                    let log = Found::at(&path.join(".git/logs/HEAD")).ok();
+                    Item { node: Node::Unsaved(log.map(|log| log.stamp)), ..Item::default() }
+                }
                 Kind::Folder => {
                     folders.push((items.len(), found.mode, &last.node));
                     Item::default()
@@ -135,9 +145,13 @@ impl<'a> Scan<'a> {
         }
         for (at, mode, last) in folders {
             let path = path.join(as_path(&items[at].name));
-            let is_foreign = path.ends_with(".git") || path == self.store.home || !(self.store.may_read)(&path);
+            let is_foreign = path == self.store.home || !(self.store.may_read)(&path);
             items[at].node = match if is_foreign { Cover::Needless } else { self.coverage.of(&path) } {
                 Cover::Whole => self.folder(&path, mode, last, depth + 1)?,
+                _ if self.keeps_coverage && last.is_folder() && !is_foreign => {
+                    let was_outgrown = std::mem::replace(&mut self.is_outgrown, true);
+                    self.folder(&path, mode, last, depth + 1).inspect(|_| self.is_outgrown = was_outgrown)?
+                }
                 Cover::TooLarge => self.leave_out(&path, None),
                 Cover::Needless => Node::Unsaved(None),
             };
@@ -154,7 +168,10 @@ impl<'a> Scan<'a> {
         let unsaved = |stamp| Ok(Item { node: Node::Unsaved(stamp), ..Item::default() });
         let is_large = stamp.size > LARGE_BYTES;
         let (content, is_in_git) = match last.node {
-            Node::File { content, .. } if last.stamp == Some(stamp) => (content, last.is_in_git),
+            Node::File { content, .. } if last.stamp == Some(stamp) && self.has_copy(content, last.is_in_git) => {
+                (content, last.is_in_git)
+            }
+            Node::Absent if self.is_outgrown => return unsaved(Some(stamp)),
             Node::Unsaved(_) if self.keeps_coverage => return unsaved(Some(stamp)),
             _ => {
                 ensure!(!self.cancel.is_cancelled(), "the user interrupted");
@@ -176,9 +193,19 @@ impl<'a> Scan<'a> {
             }
         };
         self.bytes[usize::from(is_large)] += if is_in_git { 0 } else { stamp.size };
-        let tick = if stamp.changed % 1_000_000_000 == 0 { COARSE_TICK } else { FINE_TICK };
-        let stamp = Some(stamp).filter(|stamp| stamp.changed < self.now.saturating_sub(tick));
-        Ok(Item { name: Vec::new(), node: Node::File { content, mode }, stamp, is_in_git })
+        // A file that is changed again within one tick of the clock keeps its stamp.
+        let settled = Some(stamp).filter(|stamp| stamp.changed < self.now.saturating_sub(Stamp::tick(stamp.changed)));
+        Ok(Item {
+            name: Vec::new(),
+            node: Node::File { content, mode },
+            stamp: settled,
+            is_in_git,
+            modified: stamp.modified,
+        })
+    }
+
+    fn has_copy(&self, id: Id, is_in_git: bool) -> bool {
+        !self.checks_copies || if is_in_git { self.is_in_git(id) } else { self.store.objects.has(id) }
     }
 
     fn is_in_git(&self, id: Id) -> bool {

@@ -29,7 +29,7 @@ pub enum Node {
         listing: Option<Id>,
         mode: u32,
     },
-    /// Something is there. A file has a stamp, which at least tells that it changed.
+    /// Something is there. A file has a stamp, which at least tells that it changed, and `.git` that of its log.
     Unsaved(Option<Stamp>),
 }
 
@@ -43,6 +43,13 @@ pub struct Stamp {
     pub changed: i64,
 }
 
+impl Stamp {
+    /// The most by which its times may lag, in nanoseconds. FAT's clock ticks in two seconds.
+    pub fn tick(time: i64) -> i64 {
+        if time % 1_000_000_000 == 0 { 2_000_000_000 } else { 20_000_000 }
+    }
+}
+
 /// An entry of a listing, which has them in the order of their names.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub struct Item {
@@ -51,6 +58,8 @@ pub struct Item {
     /// Absent if the file was so fresh that another change might not have altered it.
     pub stamp: Option<Stamp>,
     pub is_in_git: bool,
+    /// Moving a file leaves this time as it is.
+    pub modified: i64,
 }
 
 pub fn as_path(bytes: &[u8]) -> &Path {
@@ -66,6 +75,22 @@ pub struct Change {
     pub path: PathBuf,
     pub before: Node,
     pub after: Node,
+    /// Of the file after it, where a listing tells.
+    pub(super) modified: Option<i64>,
+    /// The file after it may be the only copy of something that came from where no checkpoint reaches.
+    pub(super) may_be_moved_in: bool,
+}
+
+impl Change {
+    pub(super) fn new(path: PathBuf, before: Node, after: Node) -> Self {
+        Self { path, before, after, modified: None, may_be_moved_in: false }
+    }
+
+    /// Of a folder alone, or of git's own.
+    pub fn is_of_folder(&self) -> bool {
+        self.path.ends_with(".git")
+            || [&self.before, &self.after].iter().all(|node| node.is_folder() || **node == Node::Absent)
+    }
 }
 
 impl Node {
@@ -112,7 +137,7 @@ pub fn compare(objects: &Objects, path: &Path, [before, after]: [&Node; 2], chan
         return Ok(());
     }
     if before.alone() != after.alone() {
-        changes.push(Change { path: path.into(), before: before.alone(), after: after.alone() });
+        changes.push(Change::new(path.into(), before.alone(), after.alone()));
     }
     if before.is_unsaved() || after.is_unsaved() {
         return Ok(());
@@ -121,7 +146,13 @@ pub fn compare(objects: &Objects, path: &Path, [before, after]: [&Node; 2], chan
     let kept_or_gone = old.iter().map(|item| (item, [Some(item), find(&new, &item.name)]));
     let added = new.iter().filter(|item| find(&old, &item.name).is_none()).map(|item| (item, [None, Some(item)]));
     kept_or_gone.chain(added).try_for_each(|(Item { name, .. }, sides)| {
-        let sides = sides.map(|side| side.map_or(&Node::Absent, |item| &item.node));
-        if sides[0] == sides[1] { Ok(()) } else { compare(objects, &path.join(as_path(name)), sides, changes) }
+        let (nodes, at) = (sides.map(|side| side.map_or(&Node::Absent, |item| &item.node)), changes.len());
+        if nodes[0] != nodes[1] {
+            compare(objects, &path.join(as_path(name)), nodes, changes)?;
+        }
+        if let (Some(own), Some(Item { node: Node::File { .. }, modified, .. })) = (changes.get_mut(at), sides[1]) {
+            own.modified = Some(*modified);
+        }
+        Ok(())
     })
 }

@@ -151,6 +151,10 @@ impl Host {
                 self.queue.change(|waiting| waiting.steering.push(text));
                 self.user.nudge.notify_waiters();
             }
+            turns::Entry::Command(command) if command.stops_turn() => {
+                self.interrupt();
+                self.submit(text, None);
+            }
             turns::Entry::Command(command) if !command.needs_own_turn() => {
                 let cancel = self.cancel.borrow().clone();
                 spawn_local(self.clone().run_beside_turn(text, cancel));

@@ -151,20 +151,23 @@ impl Opener {
             ));
         }
         let here = root.display().to_string();
-        if *session.state.workspace.as_ref().unwrap_or(&session.header.workspace) != here {
+        let (rules, megabytes) = (policy.clone(), settings.checkpoint_mb.unwrap_or(DEFAULT_CHECKPOINT_MB));
+        let may_read = Arc::new(move |path: &Path| rules.may_list(path));
+        let checkpoints = Checkpoints::new(home, root, u64::from(megabytes) << 20, may_read, self.supervisor.clone());
+        let there = session.state.workspace.as_ref().unwrap_or(&session.header.workspace);
+        if *there != here {
+            checkpoints.follow_from(Path::new(there));
             user.notice(format!("this session now works in {here}"));
             session.record(Entry::Message(Message::Note(format!("The workspace is now {here}."))))?;
             session.record(Entry::Workspace(here))?;
         }
         let workspace = Workspace::new(root.clone(), self.supervisor.clone(), spill, self.hidden_variables.clone());
         workspace.restore_seen(&session.state.seen);
-        let (rules, megabytes) = (policy.clone(), settings.checkpoint_mb.unwrap_or(DEFAULT_CHECKPOINT_MB));
-        let may_read = Arc::new(move |path: &Path| rules.may_list(path));
         Ok(Agent {
             session: Rc::new(RefCell::new(session)),
             model: RefCell::new(model),
             fallbacks: Fallbacks::new(self.fallbacks.clone()),
-            checkpoints: Checkpoints::new(home, root, u64::from(megabytes) << 20, may_read, self.supervisor.clone()),
+            checkpoints,
             policy: RefCell::new(Arc::new(policy)),
             settings: settings.clone(),
             project: self.project.clone(),

@@ -18,7 +18,10 @@ impl Host {
             let resumed_id = Some(agent.status().session_id).filter(|id| !id.is_empty());
             self.user.show(Event::Opened { workspace: agent.workspace.root.display().to_string(), resumed_id });
             replay(&agent);
-            if agent.session.borrow().state.ledger.is_mid_turn {
+            let ledger = &agent.session.borrow().state.ledger;
+            if ledger.restoring.is_some() {
+                self.user.notice("an undo was left half done; /undo or your next prompt finishes it");
+            } else if ledger.is_mid_turn {
                 self.user
                     .notice("termigo ended during the last turn; /continue picks that up, and /undo takes it back");
             }

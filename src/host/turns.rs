@@ -93,6 +93,7 @@ impl Host {
                     return Ok(if cancel.is_cancelled() { StopReason::Interrupted } else { StopReason::EndTurn });
                 }
                 Entry::Command(command) => {
+                    command.must_finish().then(|| self.queue.release());
                     let cancel = if command.must_finish() { &CancellationToken::new() } else { cancel };
                     match cancel.run_until_cancelled(command.run(self)).await.transpose()? {
                         Some(Outcome::Task(Task::Prompt { text, .. })) => Task::Prompt { text, piped: piped.take() },
@@ -105,6 +106,10 @@ impl Host {
                     }
                 }
             };
+            match commands::finish_going_back(self).await {
+                Ok(report) => report.into_iter().for_each(|report| self.user.notice(report.to_string())),
+                Err(error) => self.user.notice(format!("{error:#}")),
+            }
             agent.show_status();
             let was_planning = agent.policy().mode == Mode::Plan;
             turn.has_begun = false;
@@ -119,7 +124,9 @@ impl Host {
             if stop_reason != StopReason::EndTurn {
                 return Ok(stop_reason);
             }
-            self.queue.change(|waiting| waiting.is_held = false);
+            if !(is_prompt && self.queue.is_from_earlier_run()) {
+                self.queue.change(|waiting| waiting.is_held = false);
+            }
             let is_plan = was_planning
                 && agent.policy().mode == Mode::Plan
                 && self.user.is_present

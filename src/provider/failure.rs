@@ -49,6 +49,8 @@ pub enum FailureKind {
     UnknownModel,
     SpentCredit,
     Overflow,
+    /// In bytes, for the server or a proxy. That says nothing of the window.
+    TooLarge,
     /// The request had images, and the model takes none.
     NoImages,
     /// The server could not parse the model's own tool call.
@@ -75,6 +77,12 @@ pub struct Failure {
     pub retry_after: Option<Duration>,
     /// The server has said whether to try again.
     pub should_retry: Option<bool>,
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.brief())
+    }
 }
 
 impl From<net::Error> for Failure {
@@ -136,13 +144,13 @@ impl Failure {
         let detail = self.detail.to_lowercase().replace(',', "");
         let number = |lead: &&str| {
             let rest = detail.split_once(lead)?.1.trim_start_matches([' ', '(']);
-            rest.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok().filter(|tokens| *tokens > 0)
+            rest.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok().filter(|tokens| *tokens >= 256)
         };
         BEFORE_WINDOW.iter().find_map(number)
     }
 
     pub fn may_be_about_images(&self) -> bool {
-        self.kind == FailureKind::NoImages
+        matches!(self.kind, FailureKind::NoImages | FailureKind::TooLarge)
             || (self.kind == FailureKind::Rejected && self.detail.to_lowercase().contains("image"))
     }
 
@@ -187,6 +195,9 @@ impl Failure {
             FailureKind::Overflow => format!(
                 "the request does not fit the context window of {model} ({detail}), and cannot be made shorter; use a larger model, or shorten the instruction files"
             ),
+            FailureKind::TooLarge => {
+                format!("{name} takes no request of this size ({detail}); raise that limit, or use another provider")
+            }
             FailureKind::NoImages => format!("{model} takes no images ({detail}); use another model with -m"),
             FailureKind::MalformedCall => {
                 format!("{model} keeps making malformed tool calls ({detail}); try again, or use another model with -m")
@@ -227,7 +238,9 @@ fn classify(status: Option<u16>, signs: &str) -> FailureKind {
         // One request that is larger than the limit per minute never goes through.
         Some(413) if has(RATE_LIMIT) => FailureKind::Rejected,
         _ if status == Some(429) || has(RATE_LIMIT) => FailureKind::RateLimit,
-        _ if status == Some(413) || has(OVERFLOW) => FailureKind::Overflow,
+        _ if has(OVERFLOW) => FailureKind::Overflow,
+        Some(413) if has(&["token"]) => FailureKind::Overflow,
+        Some(413) => FailureKind::TooLarge,
         _ if has(&["--jinja"]) => FailureKind::NeedsJinja,
         _ if has(UNKNOWN_MODEL) => FailureKind::UnknownModel,
         _ if has(NO_IMAGES) => FailureKind::NoImages,

@@ -78,6 +78,8 @@ pub enum Entry {
     Compacted(Box<State>),
     /// Its parent is the entry that the conversation goes back to.
     Rewound(Box<Ledger>),
+    /// The files have followed the last rewind, as far as they ever will.
+    Restored {},
 }
 
 /// Where a turn's time and tokens went.

@@ -73,7 +73,7 @@ impl Session {
     /// Takes the conversation to where it was at an entry. `mark` is the way back.
     pub fn rewind(&mut self, to: u64, mark: Mark) -> Result<()> {
         let mut state = self.log.state_at(to)?;
-        let mut ledger = Ledger { is_mid_turn: false, ..self.state.ledger.clone() };
+        let mut ledger = Ledger { is_mid_turn: false, restoring: mark.files.clone(), ..self.state.ledger.clone() };
         ledger.timeline.add(mark);
         let entry = Entry::Rewound(Box::new(ledger));
         self.log.append(&entry, to)?;

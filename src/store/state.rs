@@ -36,6 +36,8 @@ pub struct Ledger {
     pub last_turn: Option<Tally>,
     /// In a session that was just opened, this means that termigo was killed.
     pub is_mid_turn: bool,
+    /// The key of the record that the files are yet to follow, after a rewind.
+    pub restoring: Option<String>,
 }
 
 impl Ledger {
@@ -82,6 +84,7 @@ impl State {
             Entry::TurnEnd(tally) => (ledger.last_turn, ledger.is_mid_turn) = (Some(tally), false),
             Entry::Compacted(state) => *self = *state,
             Entry::Rewound(kept) => *ledger = *kept,
+            Entry::Restored {} => ledger.restoring = None,
         }
     }
 }

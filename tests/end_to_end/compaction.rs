@@ -140,3 +140,52 @@ fn a_prompt_larger_than_the_window_goes_to_a_file_and_a_window_too_small_for_any
     assert_has(sandbox.run(&["-c", "-p", "more"]).exits(1).stderr, "cannot be made shorter");
     assert!(sandbox.server.requests().len() < 12);
 }
+
+#[test]
+fn the_task_and_the_plan_survive_a_short_last_prompt_and_changed_files_a_large_workspace() {
+    let sandbox = with_window(WINDOW);
+    sandbox.shell("seq 5100 | xargs touch");
+    let long = |word: &str| format!("{0} {word} {0}", "lorem ".repeat(100));
+    for (flags, prompt, answer) in
+        [(&[][..], "hi".into(), "hello".into()), (&["-c"], long("THE-TASK"), long("THE-PLAN"))]
+    {
+        sandbox.server.script([say(&answer)]);
+        sandbox.run(&[flags, &["-p", &prompt]].concat()).exits(0);
+    }
+    let mut step = 0;
+    sandbox.server.play(move |request| {
+        step += 1;
+        match step {
+            _ if is_for_summary(request) => say("a poor summary"),
+            ..40 => bash(&format!("touch made; seq {step}000 {step}500")),
+            _ => say("done"),
+        }
+    });
+    sandbox.run(&["-c", "--yolo", "-p", "yes, go ahead"]).exits(0);
+    assert_valid(&sandbox.server.last());
+    ["a poor summary", "THE-TASK", "THE-PLAN", "go ahead", "changed: made"]
+        .iter()
+        .for_each(|kept| assert_has(sandbox.server.last().raw, kept));
+}
+
+#[test]
+fn neither_spent_credit_nor_a_limit_in_bytes_costs_history_or_the_window() {
+    let sandbox = with_window(200_000);
+    sandbox.turn(&[], [bash("seq 100000 102000"), bash("seq 200000 202000")]).exits(0);
+    sandbox.server.script([respond(402, "").step()]);
+    assert_has(sandbox.run(&["-c", "-p", "/compact"]).exits(1).stderr, "add credit");
+    let run = sandbox.turn(&["-c"], [respond(413, "Request exceeds the limit of 32000 KB").step()]).exits(0);
+    assert_has(&sandbox.server.requests()[4].raw, "101000");
+    assert_has(run.stderr, "trimmed old tool output");
+    assert_has(sandbox.slash("/context"), "of 200k");
+}
+
+#[test]
+fn long_instructions_do_not_make_every_step_end_in_a_summary() {
+    for bytes in [16_000, 26_000] {
+        let sandbox = with_window(WINDOW);
+        sandbox.write("AGENTS.md", "word ".repeat(bytes / 5));
+        let steps = (0..20).map(|step| bash(&format!("seq {step}000 {step}100")));
+        assert!(sandbox.turn(&[], steps).exits(0).stderr.matches("compacted").count() <= 3);
+    }
+}

@@ -15,7 +15,7 @@ fn continue_extends_the_step_budget_and_adds_nothing_to_the_conversation() {
     let sandbox = Sandbox::new();
     assert_has(sandbox.run(&["-p", "/continue"]).exits(1).stderr, "nothing to continue");
     let run = sandbox.turn(&["--max-turns", "2"], (0..5).map(echo)).exits(3);
-    assert_has(run.stderr, "stopped at the step limit of 2 model calls (--max-turns); `termigo -c -p /continue`");
+    assert_has(run.stderr, "stopped at the step limit of 2 model calls; `termigo -c -p /continue`");
     assert_eq!(go_on(&sandbox, &[], "/continue 1").exits(3).events("tool_call").len(), 1);
     assert_eq!(go_on(&sandbox, &[], "/continue").exits(0).end()["text"], "done");
     let messages = sandbox.server.last().body["messages"].as_array().unwrap().clone();
@@ -65,7 +65,7 @@ fn status_shows_where_the_last_turn_went() {
     sandbox.turn(&["--yolo"], [bash("sleep 1"), respond(429, "").header("retry-after", "1").step()]).exits(0);
     let sent = sandbox.server.requests().iter().map(|request| request.raw.len()).sum::<usize>() as f64 / 1e3;
     let status = sandbox.slash("/status");
-    ["tools 1.", "retries 1.", "2000 in, 20 out", "40% of the input", &format!("{sent:.1} kB in 3 requests")]
+    ["tools 1.", "to retry 1.", "2000 in, 20 out", "40% of the input", &format!("{sent:.1} kB in 3 requests")]
         .iter()
         .for_each(|part| assert_has(&status, part));
 }

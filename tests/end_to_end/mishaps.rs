@@ -11,9 +11,12 @@ use crate::support::*;
 const WORKERS: u64 = 4;
 
 /// Each step has a name, which its command appends to `../ran` and prints.
-fn unreliable_model(seed: u64, run: String) -> impl FnMut(&Request) -> Step {
+fn unreliable_model(seed: u64, run: String, may_overflow: bool) -> impl FnMut(&Request) -> Step {
     let (mut random, mut number) = (fastrand::Rng::with_seed(seed), 0);
-    move |_| {
+    move |request| {
+        if request.raw.contains("Summarize this log") {
+            return if random.bool() { say("a summary") } else { respond(400, "").step() };
+        }
         number += 1;
         let name = format!("{run}s{number}e");
         let command =
@@ -33,6 +36,7 @@ fn unreliable_model(seed: u64, run: String) -> impl FnMut(&Request) -> Step {
             0 => cut(Ending::Cut, random.f64()),
             1 if random.bool() => cut(Ending::Stall, random.f64()),
             2..=4 => respond([429, 529, 500][random.usize(..3)], "").header("retry-after", "0").step(),
+            19 if may_overflow => respond(400, "maximum context length is 90000 tokens").step(),
             5 | 6 => call("todo", json!({"items": [{"text": format!("did-{name}")}]})),
             7..=9 => call("write", json!({"path": format!("new/{name}"), "content": name})),
             10..=12 => calls([("bash", json!({"command": command})), ("read", json!({"path": "d/log"}))]),
@@ -51,9 +55,10 @@ fn round(sandbox: &Sandbox, seed: u64) {
     let (tree, began) = (sandbox.tree(), Instant::now());
     sandbox.turn(&[], []).exits(0);
     let (pace, mut owed) = (began.elapsed(), HashSet::new());
+    let (may_overflow, mut was_killed) = (seed.is_multiple_of(3), false);
     for run in 0..random.u32(1..=3) {
         let (prompt, model) = (format!("r{run}-task"), format!("{}/test", PROTOCOLS[random.usize(..4)]));
-        sandbox.server.play(unreliable_model(random.u64(..), format!("r{run}")));
+        sandbox.server.play(unreliable_model(random.u64(..), format!("r{run}"), may_overflow));
         let mut command =
             sandbox.command(&["-c", "--yolo", "-m", &model, "--output-format", "stream-json", "-p", &prompt]);
         let is_disk_full = random.u32(..3) == 0;
@@ -80,6 +85,7 @@ fn round(sandbox: &Sandbox, seed: u64) {
         if is_disk_full && run.code != Some(0) {
             assert!(["free some space", "/continue"].iter().any(|remedy| run.stderr.contains(remedy)), "{run:#?}");
         }
+        was_killed |= !run.stdout.contains(r#"{"type":"end""#);
         let results =
             run.stdout.lines().filter(|line| line.starts_with(r#"{"type":"tool_result""#) && line.ends_with('}'));
         owed.extend(results.flat_map(finished_steps));
@@ -93,11 +99,20 @@ fn round(sandbox: &Sandbox, seed: u64) {
         assert_eq!(sandbox.run(&["-c", "-m", &format!("{protocol}/test"), "-p", "/continue"]).exits(0).stderr, "");
         let request = sandbox.server.last();
         assert_valid(&request);
-        owed.iter().for_each(|said| assert_has(&request.raw, said));
+        // A compaction takes steps out of the request, and leaves them in the log.
+        let kept = if may_overflow { sandbox.run(&["sessions", "export"]).stdout } else { request.raw.clone() };
+        owed.iter().for_each(|said| assert_has(if said.ends_with("task") { &request.raw } else { &kept }, said));
     }
     let ran = sandbox.read("../ran");
     assert!(!ran.contains("never") && ran.lines().count() == ran.lines().collect::<HashSet<_>>().len(), "{ran}");
-    sandbox.slash("/restore 1 force");
+    let mut restoring = sandbox.command(&["-c", "-p", "/restore 1"]).spawn().unwrap();
+    thread::sleep(pace.mul_f64(random.f64() * 2.0));
+    restoring.kill().and_then(|()| restoring.wait()).unwrap();
+    // On a busy machine, a command may outlive a kill by so long that its change is kept as the user's.
+    if sandbox.slash("/restore 1").contains("changed afterwards") {
+        assert!(was_killed, "nobody else has changed a file");
+        sandbox.slash("/restore 1 force");
+    }
     assert_eq!(sandbox.tree(), tree);
     sandbox.server.take_requests();
 }

@@ -82,9 +82,9 @@ fn the_queue_a_steering_message_and_the_mode_outlive_a_kill_and_wait_for_the_use
     ask(&sandbox, &["-c"], "from a script");
     assert!(sandbox.server.last().raw.contains("Plan mode") && sandbox.server.requests().len() == 2);
     assert_eq!(sandbox.slash("/queue"), "1  and mind that\n2  then this\n");
-    sandbox.server.script([say("one"), say("both done")]);
-    let terminal = Terminal::open(&sandbox, &["-c", "--mode", "build"]);
-    terminal.expect("held: /queue run");
+    sandbox.server.script([say("not yet"), say("one"), say("both done")]);
+    let terminal = Terminal::open(&sandbox, &["-c", "--mode", "build", "something else"]);
+    assert_has(terminal.finished("not yet"), "held: /queue run");
     terminal.enter("/queue run ");
     terminal.finished("both done");
     assert_lacks(

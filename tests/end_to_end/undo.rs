@@ -130,16 +130,16 @@ fn a_turn_that_only_reads_saves_nothing_and_what_git_has_is_not_copied() {
 #[test]
 fn a_turn_that_was_killed_is_undone_but_not_what_came_after_the_kill() {
     let sandbox = Sandbox::new();
-    sandbox.shell("echo old >a; echo old >b");
+    sandbox.shell("echo old >a; echo old >b; mkdir ../photos; echo mine >../photos/1");
     let mut child = sandbox.start_turn(&["--yolo"], [bash("echo new | tee a b; echo >../began; sleep 60")]);
     sandbox.await_line("../began");
     child.kill().unwrap();
     child.wait().unwrap();
     sleep(Duration::from_millis(2200));
-    sandbox.shell("echo mine | tee b c");
+    sandbox.shell("echo mine | tee b c; mv ../photos .");
     ask(&sandbox, "later", [write("a", "newer")]);
     assert_has(sandbox.slash("/restore 1"), "Restored a\nKept what was changed afterwards in b, c");
-    assert_eq!(sandbox.shell("cat a b c"), "old\nmine\nmine\n");
+    assert_eq!(sandbox.shell("cat a b c photos/1"), "old\nmine\nmine\nmine\n");
 }
 
 #[test]
@@ -150,11 +150,17 @@ fn in_the_home_it_says_what_is_not_covered_and_never_removes_that() {
     let mess = "echo new >app/a; rm photos/1 video; cd app/node_modules; seq 300 | xargs touch";
     let run = ask(&sandbox, "task", [bash(mess), write("photos/2", "caption")]);
     assert_has(run.stderr, "for /undo to cover what commands change: video, photos\n");
-    assert_has(
-        sandbox.slash("/undo"),
-        "Restored app/a, photos/2\nLeft as it is, since no checkpoint covers it: app/node_modules, video",
-    );
-    assert!(sandbox.has("app/node_modules/1") && sandbox.read("photos/2").is_empty());
+    let report = sandbox.slash("/undo");
+    for line in [
+        "Restored app/a, photos/2\n",
+        "Removed app/node_modules/1,",
+        "can bring it back: video\n",
+        "Not checked, as no checkpoint covers it: photos\n",
+    ] {
+        assert_has(&report, line);
+    }
+    assert_has(sandbox.run(&["-c", "-p", "/diff 1"]).stderr, "no checkpoint covers it: photos");
+    assert!(sandbox.has("photos/3") && sandbox.read("photos/2").is_empty());
 }
 
 #[test]
@@ -182,7 +188,10 @@ fn undo_does_not_write_through_a_link_that_has_replaced_a_folder() {
     sandbox.shell("mkdir dir ../outside; echo old >dir/a");
     ask(&sandbox, "task", [bash("rm dir/a; touch dir/b"), write("../note", "outside")]);
     sandbox.shell("mv dir/b ../outside; rmdir dir; ln -s ../outside dir");
-    assert_has(sandbox.slash("/undo"), "Could not restore dir/a: its folder is now a link");
+    assert_has(
+        sandbox.run(&["-c", "-p", "/undo"]).exits(1).stderr,
+        "Could not restore dir/a: its folder is now a link",
+    );
     assert_eq!(sandbox.shell("ls ../outside"), "b\n");
     assert!(!sandbox.has("../note"));
 }
@@ -196,6 +205,7 @@ fn the_stores_keep_to_their_size_and_the_oldest_checkpoints_go_first() {
     assert!(stored_bytes(&sandbox) < 600_000);
     assert_has(sandbox.slash("/undo"), "Restored data");
     assert_has(sandbox.run(&["-c", "-p", "/restore 1"]).exits(1).stderr, "made room for newer ones");
+    assert_has(sandbox.slash("/restore 1 force"), "Went back to 1");
     for folder in 0..8 {
         sandbox.work = sandbox.home.join(format!("project{folder}"));
         fs::create_dir(&sandbox.work).unwrap();
@@ -224,6 +234,84 @@ fn a_damaged_copy_is_never_put_back_and_a_denied_file_is_never_copied() {
     ask(&sandbox, "task", [bash("echo new >a; echo new >b")]);
     sandbox
         .shell("cd ../.termigo/checkpoints; ! grep -r hush .; sed -i s/original2/originalX/ $(grep -rl original2 .)");
-    assert_has(sandbox.slash("/undo"), "Restored a\nCould not restore b: its saved copy is damaged");
+    assert_has(
+        sandbox.run(&["-c", "-p", "/undo"]).exits(1).stderr,
+        "Restored a\nCould not restore b: its saved copy is damaged",
+    );
     assert_eq!(sandbox.read("b"), "new\n");
+}
+
+#[test]
+fn what_a_command_moved_or_made_out_of_something_uncovered_is_never_removed() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .shell("echo data >.gitignore; mkdir data; (cd data; seq 250 | xargs touch; echo x >1); truncate -s 40M log");
+    sandbox.shell(
+        "cd ..; echo only >thesis; echo packed >packed; touch -d 2020-01-01 thesis packed; tar cf old.tar packed",
+    );
+    for (command, kept) in [("mv data set", "set/1"), ("mv ../thesis .", "thesis"), ("gzip -1 log", "log.gz")] {
+        ask(&sandbox, "task", [bash(command), bash("echo new >new")]);
+        assert_has(
+            sandbox.slash("/undo"),
+            &format!("Removed new\nKept what may be the only copy of something that was moved: {kept}"),
+        );
+        assert!(sandbox.has(kept));
+    }
+    ask(&sandbox, "task", [bash("tar xf ../old.tar")]);
+    assert_has(sandbox.slash("/undo"), "Removed packed\n");
+}
+
+#[test]
+fn what_was_saved_comes_back_even_if_a_command_has_made_it_too_large() {
+    let sandbox = Sandbox::new();
+    sandbox.shell("echo out >.gitignore; mkdir out; echo old | tee out/a out/b conf");
+    ask(&sandbox, "task", [bash("truncate -s 40M conf; cd out; seq 250 | xargs touch; echo new >a; rm b")]);
+    assert_has(sandbox.slash("/undo"), "and 240 more\nKept what is too large or unreadable to save first: conf");
+    sandbox.slash("/restore 1 force");
+    assert_eq!(sandbox.shell("cat out/a out/b conf"), "old\n".repeat(3));
+}
+
+#[test]
+fn an_undo_that_was_cut_short_is_finished_and_not_followed_by_another() {
+    let sandbox = Sandbox::new();
+    ask(&sandbox, "first", [bash("mkdir shut; seq 9000 | tee a >shut/b; chmod 555 shut")]);
+    let before = sandbox.tree();
+    ask(&sandbox, "second", [bash("rm a; chmod u+w shut; rm shut/b; chmod 555 shut")]);
+    let mut nearly_full = faults::with_room_for(sandbox.command(&["-c", "-p", "/undo"]), 30_000);
+    assert_has(Run::of(nearly_full.spawn().unwrap()).exits(1).stderr, "not all files did; /undo tries again");
+    assert_has(sandbox.slash("/undo"), "Finished going back, which was left half done.\nRestored a, shut/b");
+    assert_eq!(sandbox.tree(), before);
+    assert_has(sandbox.slash("/redo"), "Removed a, shut/b");
+    sandbox.shell("chmod u+w shut");
+}
+
+#[test]
+fn git_is_relied_on_only_while_it_has_the_files_and_a_commit_is_said_to_stay() {
+    let sandbox = Sandbox::new();
+    (0..400).for_each(|number| sandbox.write(&number.to_string(), number.to_string()));
+    sandbox.shell(COMMIT);
+    ask(&sandbox, "commit", [bash(&format!("echo new >1; {COMMIT}"))]);
+    assert_has(sandbox.slash("/undo"), "Restored 1\nThe commits and the branch in .git stay");
+    sandbox.shell("rm -r .git");
+    ask(&sandbox, "remove", [bash("rm 2")]);
+    assert_has(sandbox.slash("/undo"), "Restored 2");
+}
+
+#[test]
+fn checkpoints_follow_a_workspace_that_is_renamed() {
+    let mut sandbox = Sandbox::new();
+    let id = sandbox.turn(&[], [write("a", "new")]).end()["session_id"].as_str().unwrap().to_owned();
+    sandbox.shell("mv ../work ../renamed");
+    sandbox.work = sandbox.home.join("renamed");
+    assert_has(sandbox.run(&["-r", &id, "-p", "/undo"]).exits(0).stdout, "Removed a");
+}
+
+#[test]
+fn undo_during_a_turn_stops_it_and_takes_it_back() {
+    let sandbox = Sandbox::new();
+    sandbox.server.script([bash("echo >made; sleep 60")]);
+    let terminal = Terminal::open(&sandbox, &["--yolo", "go"]);
+    sandbox.await_line("made");
+    terminal.enter("/undo ");
+    terminal.finished("Removed made");
 }

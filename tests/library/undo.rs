@@ -14,7 +14,7 @@ use std::{
 };
 
 use fastrand::Rng;
-use termigo::checkpoint::{Checkpoints, Overwrite, Reach};
+use termigo::checkpoint::{Checkpoints, Reach, Way};
 
 type Tree = BTreeMap<PathBuf, (u32, Vec<u8>)>;
 
@@ -68,7 +68,7 @@ async fn turn(checkpoints: &Checkpoints, root: &Path, random: &mut Rng) -> Strin
     let key = checkpoints.begin().unwrap();
     for _ in 0..random.usize(1..5) {
         let file = Some(termigo::platform::files::resolve(&some_path(root, random))).filter(|_| random.bool());
-        let reach = Reach { paths: Vec::from_iter(file.clone()), is_anywhere: file.is_none() };
+        let reach = Reach { paths: Vec::from_iter(file.clone()), is_anywhere: file.is_none(), may_move: false };
         checkpoints.before(reach, Default::default()).await.unwrap();
         match file {
             Some(file) => {
@@ -86,10 +86,10 @@ async fn turn(checkpoints: &Checkpoints, root: &Path, random: &mut Rng) -> Strin
 
 async fn take_back(checkpoints: &Checkpoints, keys: &[String]) -> String {
     let key = checkpoints.begin().unwrap();
-    let plan = checkpoints.plan(keys.to_vec(), Overwrite::OnlyTheAgents).await.unwrap();
+    let plan = checkpoints.plan(keys.to_vec(), Way::Back).await.unwrap();
     let outcome = checkpoints.carry_out(plan).await.unwrap();
     checkpoints.end().await.unwrap();
-    assert!(outcome.kept.is_empty() && outcome.uncovered.is_empty() && outcome.failed.is_empty(), "{outcome:?}");
+    assert!(outcome.held_up.is_empty() && outcome.failed.is_empty(), "{outcome:?}");
     key
 }
 

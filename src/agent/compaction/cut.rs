@@ -2,13 +2,11 @@
 
 use crate::{
     agent::inspect::size,
-    process::{Capture, Spill},
-    protocol::{Block, Message, Prompt, ToolCall, Usage},
+    protocol::{Block, Message, ToolCall, Usage},
 };
 
 /// Enough of an old result to see what it was and how it ended.
 const OLD_RESULT_BYTES: usize = 400;
-const MIN_PROMPT_BYTES: usize = 1000;
 
 /// The start and the end of a text.
 pub fn abridged(text: &str, max_bytes: usize) -> String {
@@ -42,7 +40,7 @@ fn carried_over(message: &Message, max_result_bytes: usize) -> Message {
     message
 }
 
-fn is_reply(message: &Message) -> bool {
+pub fn is_reply(message: &Message) -> bool {
     matches!(message, Message::Assistant(_))
 }
 
@@ -88,43 +86,4 @@ pub fn split(messages: &[Message], tail_room: usize) -> (&[Message], Vec<Message
     };
     let tail: Vec<_> = tail.iter().map(|message| carried_over(message, share)).collect();
     if size(&tail) <= tail_room { (head, tail) } else { (messages, Vec::new()) }
-}
-
-/// The user's own words in their order: the last prompt, then the first, then as many of the others as fit.
-pub fn prompts(head: &[Message], room: usize, spill: &Spill) -> Vec<Message> {
-    let all: Vec<_> = head
-        .iter()
-        .filter_map(|message| if let Message::User(prompt) = message { Some(prompt) } else { None })
-        .collect();
-    let Some(last) = all.len().checked_sub(1) else { return Vec::new() };
-    let is_unanswered =
-        head.iter().rev().take_while(|message| !is_reply(message)).any(|message| matches!(message, Message::User(_)));
-    let mut kept = vec![(last, fitted(all[last], if is_unanswered { room / 4 * 3 } else { room / 3 }, spill))];
-    kept.extend((last > 0).then(|| (0, fitted(all[0], (room / 6).min(8000), spill))));
-    let mut left = (room / 6).min(16_000);
-    for at in (1..last).rev() {
-        let Some(rest) = left.checked_sub(all[at].subject().len() + 20) else { continue };
-        kept.push((at, Prompt { text: all[at].subject().into(), ..Prompt::default() }));
-        left = rest;
-    }
-    kept.sort_unstable_by_key(|(at, _)| *at);
-    kept.into_iter().map(|(_, prompt)| Message::User(prompt)).collect()
-}
-
-/// What is cut goes to a file that the model can read.
-fn fitted(prompt: &Prompt, room: usize, spill: &Spill) -> Prompt {
-    let room = room.max(MIN_PROMPT_BYTES);
-    if size(&[Message::User(prompt.clone())]) <= room {
-        return prompt.clone();
-    }
-    let cut = |text: &str, room: usize| {
-        let mut capture = Capture::new(room, spill.clone());
-        capture.push(text.as_bytes());
-        capture.take()
-    };
-    let text = cut(&prompt.text, room / 4 * 3);
-    let mut attached = prompt.attachments.join("\n");
-    attached.extend((!prompt.images.is_empty()).then_some("\n[an image is left out here, for lack of room]"));
-    let attached = cut(&attached, room.saturating_sub(text.len()).max(room / 4));
-    Prompt { text, attachments: Vec::from_iter((!attached.is_empty()).then_some(attached)), images: Vec::new() }
 }

@@ -6,7 +6,12 @@ use crate::protocol::{Block, Message};
 const SUMMARY_LEAD: &str = "The earlier steps no longer fit, and are left out. A summary of them:\n";
 
 /// Each part is cut to the first of these at which all fit.
-const PART_BYTES: [usize; 6] = [8000, 3000, 1200, 500, 200, 80];
+const PART_BYTES: [usize; 6] = [8000, 3000, 1200, 500, 200, 60];
+
+/// What was said counts for more than what tools printed.
+fn weighted(who: &str, limit: usize) -> usize {
+    if matches!(who, "User" | "Agent") { limit * 6 } else { limit }
+}
 
 pub fn summary_note(summary: &str) -> Message {
     // It quotes files and commands, which must not be able to end the note and speak for themselves.
@@ -32,11 +37,13 @@ pub fn of(messages: &[Message], max_bytes: usize) -> String {
     }
     let room = max_bytes.saturating_sub(digest.len());
     let fits = |limit: &usize| {
-        parts.iter().map(|(who, text)| who.len() + text.len().min(*limit + 20) + 3).sum::<usize>() <= room
+        parts.iter().map(|(who, text)| who.len() + text.len().min(weighted(who, *limit) + 20) + 3).sum::<usize>()
+            <= room
     };
     let limit = PART_BYTES.into_iter().find(fits).unwrap_or(PART_BYTES[5]);
     let mut left = room;
-    let lines = parts.iter().rev().map(|(who, text)| format!("{who:.64}: {}\n", abridged(text.trim(), limit)));
+    let lines =
+        parts.iter().rev().map(|(who, text)| format!("{who:.64}: {}\n", abridged(text.trim(), weighted(who, limit))));
     let kept: Vec<_> =
         lines.take_while(|line| left.checked_sub(line.len()).inspect(|rest| left = *rest).is_some()).collect();
     digest.extend(

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::undo;
 use crate::{
-    agent::Agent,
+    agent::{Agent, listed},
     checkpoint::{Change, Node},
     host::Host,
     platform::{self, files},
@@ -16,6 +16,7 @@ use crate::{
 /// Both sides of a file are held in memory.
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_FILES: usize = 1000;
+const MAX_NAMED: usize = 5;
 
 /// More would push itself out of a terminal's scrollback.
 const MAX_DIFF_BYTES: usize = 256 << 10;
@@ -56,10 +57,10 @@ pub(super) async fn run(host: &Host, what: &str) -> Result<Report> {
     if keys.len() > 1 && keys.extract_if(.., |key| !agent.checkpoints.has(key)).count() > 0 {
         host.user.notice("the oldest turns are left out, as their checkpoints are gone");
     }
-    let mut changes = agent.checkpoints.changes(keys).await?;
-    changes.retain(|change| {
-        ![&change.before, &change.after].iter().all(|node| node.is_folder() || **node == Node::Absent)
-    });
+    let (changes, left_out) = agent.checkpoints.changes(keys).await?;
+    if !left_out.is_empty() {
+        host.user.notice(format!("not checked, as no checkpoint covers it: {}", listed(&left_out, MAX_NAMED)));
+    }
     if changes.is_empty() {
         return Ok(Report::Text(format!("{whose} has changed no file. /diff git shows what is uncommitted.")));
     }
@@ -74,7 +75,7 @@ pub(super) async fn run(host: &Host, what: &str) -> Result<Report> {
     Ok(Report::Diff(diff))
 }
 
-fn of_file(agent: &Agent, Change { path, before, after }: &Change) -> String {
+fn of_file(agent: &Agent, Change { path, before, after, .. }: &Change) -> String {
     let text = |node: &Node| match node {
         Node::File { content, .. } => Some(Text::new(agent.checkpoints.content(*content, MAX_FILE_BYTES).ok()?))
             .filter(|text| !text.is_binary())
@@ -93,12 +94,12 @@ fn of_file(agent: &Agent, Change { path, before, after }: &Change) -> String {
     };
     let hunks = match text(before).zip(text(after)).map(|(before, after)| edit::diff(&before, &after)) {
         _ if before.content().is_some() && before.content() == after.content() => String::new(),
-        None => "[binary or large]\n".into(),
+        None => "[binary, large or not saved]\n".into(),
         Some(hunks) if hunks.is_empty() && remark.is_empty() => "[only line ends or encoding]\n".into(),
         Some(hunks) if hunks.len() > MAX_DIFF_BYTES => format!("{}\n[cut here]\n", clip(&hunks, MAX_DIFF_BYTES)),
         Some(hunks) => hunks,
     };
-    format!("+++ {}\n{remark}{hunks}", path.display().to_string().replace('\n', "\\n"))
+    format!("+++ {}\n{remark}{hunks}", listed(std::slice::from_ref(path), 1))
 }
 
 async fn uncommitted(agent: &Agent) -> Result<Report> {

@@ -21,6 +21,7 @@ use crate::{
 };
 use Run::{Alone, Front, Later, Now, Whole};
 use settings::Setting;
+pub use undo::finish as finish_going_back;
 
 type Slow = for<'a> fn(&'a Host, &'a str) -> LocalBoxFuture<'a, Result<Report>>;
 
@@ -144,6 +145,11 @@ impl Invocation<'_> {
             Some(Run::Mode(_)) => !self.argument.trim().is_empty(),
             _ => false,
         }
+    }
+
+    /// Whoever wants a turn taken back does not want it to go on.
+    pub fn stops_turn(&self) -> bool {
+        self.must_finish() && !self.name.eq_ignore_ascii_case("checkpoint")
     }
 
     pub fn must_finish(&self) -> bool {

@@ -66,7 +66,7 @@ fn last_turn(tally: &Tally) -> Vec<(String, String)> {
         ("model", tally.model_ms),
         ("tools", tally.tools_ms),
         ("checkpoints", tally.checkpoints_ms),
-        ("retries", tally.retries_ms),
+        ("waiting to retry", tally.retries_ms),
         ("approvals", tally.questions_ms),
     ];
     let parts: Vec<_> =

@@ -1,13 +1,13 @@
 //! `/undo`, `/redo`, `/checkpoint`, `/checkpoints` and `/restore`.
 
-use std::path::PathBuf;
+use std::io::ErrorKind;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
 use crate::{
     agent::listed,
-    checkpoint::{Outcome, Overwrite},
+    checkpoint::{Obstacle, Outcome, Way},
     host::Host,
     protocol::{Choice, Question, Report, age},
     store::{Mark, MarkKind, Timeline},
@@ -20,30 +20,48 @@ pub(super) fn timeline(host: &Host) -> Timeline {
     host.agent().session.borrow().state.ledger.timeline.clone()
 }
 
+/// `None` unless a kill or a failure has left the last one half done.
+pub async fn finish(host: &Host) -> Result<Option<Report>> {
+    let Some(outcome) = host.agent().finish_going_back().await? else { return Ok(None) };
+    let last = timeline(host).marks.last().map_or(0, |mark| mark.number);
+    report(host, "Finished going back, which was left half done.".into(), last, outcome).map(Some)
+}
+
+async fn take_back(host: &Host, kind: MarkKind, mark: &Mark, heading: String) -> Result<Report> {
+    let label =
+        if mark.kind == MarkKind::Restore { format!("the restore to {}", mark.label) } else { mark.label.clone() };
+    let outcome = host.agent().go_back(kind, &label, mark.at, Vec::from_iter(mark.files.clone()), Way::Back).await?;
+    report(host, heading, mark.number, outcome)
+}
+
 pub(super) async fn undo(host: &Host) -> Result<Report> {
+    if let Some(report) = finish(host).await? {
+        return Ok(report);
+    }
     let timeline = timeline(host);
     let mark = timeline.undoable().context("there is nothing to undo in this session")?;
-    let outcome = host
-        .agent()
-        .go_back(MarkKind::Undo, mark, Vec::from_iter(mark.files.clone()), Overwrite::OnlyTheAgents)
-        .await?;
-    let what = if mark.kind == MarkKind::Restore { "the restore to " } else { "" };
-    Ok(report(host, format!("Undid {what}\"{}\"; /redo brings it back.", mark.label), mark, outcome))
+    let what = if mark.kind == MarkKind::Restore {
+        format!("the restore to {}", mark.label)
+    } else {
+        format!("\"{}\"", mark.label)
+    };
+    take_back(host, MarkKind::Undo, mark, format!("Undid {what}; /redo brings it back.")).await
 }
 
 pub(super) async fn redo(host: &Host) -> Result<Report> {
+    if let Some(report) = finish(host).await? {
+        return Ok(report);
+    }
     let timeline = timeline(host);
     let mark = timeline
         .redoable()
         .context("there is no undo to take back; /checkpoints lists the moments that /restore can go to")?;
-    let outcome = host
-        .agent()
-        .go_back(MarkKind::Redo, mark, Vec::from_iter(mark.files.clone()), Overwrite::OnlyTheAgents)
-        .await?;
-    Ok(report(host, format!("Redid \"{}\".", mark.label), mark, outcome))
+    take_back(host, MarkKind::Redo, mark, format!("Redid \"{}\".", mark.label)).await
 }
 
 pub(super) async fn checkpoint(host: &Host, name: &str) -> Result<Report> {
+    ensure!(name.parse::<u32>().is_err(), "checkpoints are numbered by termigo; give a name with a letter in it");
+    finish(host).await?.into_iter().for_each(|report| host.user.notice(report.to_string()));
     let number = host.agent().name_checkpoint(if name.is_empty() { "checkpoint" } else { name }).await?;
     Ok(Report::Text(format!("Saved checkpoint {number}; /restore {number} comes back here.")))
 }
@@ -74,10 +92,20 @@ pub(super) async fn restore(host: &Host, argument: &str) -> Result<Report> {
         which => which.to_owned(),
     };
     let mark = find(&timeline, &which)?;
-    let overwrite = if forced.is_some() { Overwrite::AlsoTheUsers } else { Overwrite::OnlyTheAgents };
-    let keys = mark.files.iter().cloned().chain(timeline.changes_since(mark.number.saturating_add(1))).collect();
-    let outcome = host.agent().go_back(MarkKind::Restore, mark, keys, overwrite).await?;
-    Ok(report(host, format!("Went back to {}, {}; /undo takes that back.", mark.number, moment(mark)), mark, outcome))
+    finish(host).await?.into_iter().for_each(|report| host.user.notice(report.to_string()));
+    let (agent, way) = (host.agent(), if forced.is_some() { Way::BackByForce } else { Way::Back });
+    let mut keys: Vec<_> =
+        mark.files.iter().cloned().chain(timeline.changes_since(mark.number.saturating_add(1))).collect();
+    if forced.is_some() && keys.extract_if(.., |key| !agent.checkpoints.has(key)).count() > 0 {
+        host.user.notice("the oldest changes to files stay, as their checkpoints are gone");
+    }
+    let outcome = agent.go_back(MarkKind::Restore, &mark.number.to_string(), mark.at, keys, way).await?;
+    report(
+        host,
+        format!("Went back to {}, {}; /undo takes that back.", mark.number, moment(mark)),
+        mark.number,
+        outcome,
+    )
 }
 
 fn moment(Mark { kind, label, .. }: &Mark) -> String {
@@ -86,7 +114,7 @@ fn moment(Mark { kind, label, .. }: &Mark) -> String {
         MarkKind::Turn => format!("before \"{label}\""),
         MarkKind::Undo => format!("before undoing \"{label}\""),
         MarkKind::Redo => format!("before redoing \"{label}\""),
-        MarkKind::Restore => format!("before going back to \"{label}\""),
+        MarkKind::Restore => format!("before going back to {label}"),
     }
 }
 
@@ -119,30 +147,54 @@ pub(super) fn list(host: &Host, _: &str) -> Result<Report> {
     ))
 }
 
-fn report(host: &Host, heading: String, mark: &Mark, outcome: Outcome) -> Report {
-    let Outcome { restored, removed, kept, uncovered, failed } = outcome;
-    let line = |lead: &str, paths: &[PathBuf], rest: &str| {
-        (!paths.is_empty()).then(|| format!("{lead} {}{rest}", listed(paths, MAX_NAMED)))
-    };
-    let forcing = format!(". `/restore {} force` overwrites that too.", mark.number);
-    let files = [
-        line("Restored", &restored, ""),
-        line("Removed", &removed, ""),
-        line("Kept what was changed afterwards in", &kept, &forcing),
-        line("Left as it is, since no checkpoint covers it:", &uncovered, ""),
-    ];
-    let mut lines: Vec<_> = files.into_iter().flatten().collect();
-    lines.extend(
-        failed.iter().take(MAX_NAMED).map(|(path, error)| format!("Could not restore {}: {error}", path.display())),
-    );
+/// An error if a file could not be changed. `number` is that of the moment that it went to.
+fn report(
+    host: &Host,
+    heading: String,
+    number: u32,
+    Outcome { restored, removed, held_up, failed }: Outcome,
+) -> Result<Report> {
+    let changed = [("Restored", restored), ("Removed", removed)].into_iter().filter(|(_, paths)| !paths.is_empty());
+    let mut lines: Vec<_> = changed.map(|(verb, paths)| format!("{verb} {}", listed(&paths, MAX_NAMED))).collect();
+    let force = format!("`/restore {number} force`");
+    lines.extend(held_up.iter().map(|(obstacle, paths)| (obstacle, listed(paths, MAX_NAMED))).map(
+        |(obstacle, paths)| match obstacle {
+            Obstacle::ChangedSince => {
+                format!("Kept what was changed afterwards in {paths}. {force} overwrites that too.")
+            }
+            Obstacle::MayBeMovedIn => format!(
+                "Kept what may be the only copy of something that was moved: {paths}. {force} takes that away too."
+            ),
+            Obstacle::CannotBeSaved => {
+                format!("Kept what is too large or unreadable to save first: {paths}. {force} overwrites it for good.")
+            }
+            Obstacle::NewAndUncovered => format!("Kept what is new, and too large or unreadable to save: {paths}"),
+            Obstacle::WasUncovered => format!("Changed or deleted, and no checkpoint can bring it back: {paths}"),
+            Obstacle::Git => format!(
+                "The commits and the branch in {paths} stay as they are now; see `git status` and `git reflog`."
+            ),
+            Obstacle::Unchecked => format!("Not checked, as no checkpoint covers it: {paths}"),
+        },
+    ));
+    lines.extend(failed.iter().take(MAX_NAMED).map(|(path, error)| {
+        // The system's own words may name a temporary file.
+        let cause = if matches!(error.kind(), ErrorKind::Other | ErrorKind::InvalidData) {
+            error.to_string()
+        } else {
+            error.kind().to_string()
+        };
+        format!("Could not restore {}: {cause}", listed(std::slice::from_ref(path), 1))
+    }));
     lines.extend((failed.len() > MAX_NAMED).then(|| format!("Could not restore {} more.", failed.len() - MAX_NAMED)));
     if !failed.is_empty() {
-        lines.push(format!("`/restore {}` tries again.", mark.number));
-    } else if lines.is_empty() {
-        let is_on = host.agent().checkpoints.is_on();
-        lines.push(
-            if is_on { "No file had to change." } else { "Files stay as they are, since checkpoint_mb is 0." }.into(),
-        );
+        let retry =
+            if host.agent().session.borrow().state.ledger.restoring.is_some() { "; /undo tries again" } else { "" };
+        bail!("the conversation went back, but not all files did{retry}\n{}", lines.join("\n"));
     }
-    Report::Text(format!("{heading}\n{}", lines.join("\n")))
+    let idle = if host.agent().checkpoints.is_on() {
+        "No file had to change."
+    } else {
+        "Files stay as they are, since checkpoint_mb is 0."
+    };
+    Ok(Report::Text(format!("{heading}\n{}", if lines.is_empty() { idle.into() } else { lines.join("\n") })))
 }
