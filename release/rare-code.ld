@@ -1,6 +1,22 @@
 /* Gathers the code of features that many runs never use. The kernel maps a binary in 64 KiB steps, so code that is
    mixed in with the rest costs memory even if it never runs. Patterns match crate names in symbols. */
 SECTIONS {
+  .text.backtrace : { *(.text.*backtrace_rs*) }
+  /* All crates share one copy of a generic function of std, core or alloc, which bears the name of whichever crate
+     needed it first. Such a symbol has one of those three as its first crate, 19 to 28 letters in. */
+  .text.shared : {
+    *(.text.???????????????????_[345][sca][tol][drl]*)
+    *(.text.????????????????????_[345][sca][tol][drl]*)
+    *(.text.?????????????????????_[345][sca][tol][drl]*)
+    *(.text.??????????????????????_[345][sca][tol][drl]*)
+    *(.text.???????????????????????_[345][sca][tol][drl]*)
+    *(.text.????????????????????????_[345][sca][tol][drl]*)
+    *(.text.?????????????????????????_[345][sca][tol][drl]*)
+    *(.text.??????????????????????????_[345][sca][tol][drl]*)
+    *(.text.???????????????????????????_[345][sca][tol][drl]*)
+    *(.text.????????????????????????????_[345][sca][tol][drl]*)
+    *(.text.*9hashbrown3* .text.*9transport5chain* .text.*7runtime4task* .text.*commands*5parse* .text.*4undo6finish*)
+  }
   .text.rare : {
     *(.text.*regex* .text.*aho_corasick* .text.*globset* .text.*ignore..* .text.*6ignore* .text.*grep_* .text.*walkdir*)
     *(.text.*6rustls* .text.*$rustls..* .text.*webpki* .text.*4ring* .text.*$ring..* .text.ring_core*)
@@ -8,10 +24,10 @@ SECTIONS {
     *(.text.*flate* .text.*miniz* .text.*crc32fast*)
     *(.text.*gimli* .text.*addr2line* .text.*rustc_demangle*)
     *(.text.*9workspace4edit* .text.*imara_diff* .text.*3cli5local* .text.*3cli6config* .text.*3cli6models*)
-    *(.text.*jsonc_parser* .text.*serde_path_to_error* .text.*5socks* .text.*4jiff5error* .text.*jiff..error*)
+    *(.text.*jsonc_parser*cst* .text.*5socks*)
     *(.text.*nucleo* .text.*dotenvy* .text.*4host8commands* .text.*host..commands* .text.*host*providers* .text.*host*complete*)
     *(.text.*rcgen* .text.*yasna* .text.*3tar* .text.*$tar..* .text.*semver* .text.*rusqlite* .text.*linkify*)
-    *(.text.*cli*sessions* .text.*store*index* .text.*checkpoint*restore* .text.*agent*compaction*)
+    *(.text.*cli*sessions* .text.*store*index* .text.*checkpoint*restore* .text.*checkpoint*plan* .text.*compaction*cut* .text.*compaction*summary*)
     *(.text.*cli*smoke* .text.*cli*update* .text.*cli*manual* .text.*doctor*)
   }
   /* Apart from those, as a conversation uses all of it and a script none. */
