@@ -315,3 +315,18 @@ fn undo_during_a_turn_stops_it_and_takes_it_back() {
     terminal.enter("/undo ");
     terminal.finished("Removed made");
 }
+
+/// The fixture has each file of a store on a line, with its bytes in hexadecimal.
+#[test]
+fn a_version_1_checkpoint_is_still_restored() {
+    let sandbox = Sandbox::new();
+    sandbox.write("../.termigo/sessions/old/fixture2.jsonl", include_str!("../fixtures/session-v1-undone.jsonl"));
+    let store = format!("../.termigo/checkpoints/{}", termigo::platform::files::name_for(&sandbox.work));
+    for (name, hex) in include_str!("../fixtures/checkpoint-v1.txt").lines().filter_map(|line| line.split_once(' ')) {
+        let bytes = (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap());
+        sandbox.write(&format!("{store}/{name}"), Vec::from_iter(bytes));
+    }
+    sandbox.shell("echo new >short; chmod 644 short");
+    assert_has(sandbox.run(&["-r", "fixture2", "-p", "/restore 2"]).exits(0).stdout, "Restored link, short, src/long");
+    assert_eq!(sandbox.shell("cat link; tail -n 1 src/long"), "old\n1200\n");
+}
