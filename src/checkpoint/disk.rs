@@ -1,6 +1,11 @@
 //! What the disk says of a path, without reading it.
 
-use std::{fs, os::unix::ffi::OsStringExt, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    os::unix::ffi::OsStringExt,
+    path::{Path, PathBuf},
+};
 
 use nix::{
     dir::Dir,
@@ -69,6 +74,26 @@ pub fn list(path: &Path, room: usize) -> Option<Vec<(Vec<u8>, Found)>> {
 /// A FIFO, a socket or a device is no link, and is not saved.
 pub fn link(path: &Path) -> Node {
     fs::read_link(path).map_or(Node::Unsaved(None), |target| Node::Link(target.into_os_string().into_vec()))
+}
+
+/// Of paths that differ only in letter case, those that the disk does not spell so. Shared storage opens them all the
+/// same, and after `mv a A` would show both as there.
+pub fn misspelled(paths: impl Iterator<Item = PathBuf>) -> BTreeSet<PathBuf> {
+    let (mut alike, mut listings) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
+    paths.for_each(|path| alike.entry(path.to_string_lossy().to_lowercase()).or_default().push(path));
+    let mut is_missing = |path: &Path| {
+        let names = |folder: &PathBuf| {
+            Some(BTreeSet::from_iter(fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path())))
+        };
+        let listing = path.parent().and_then(|folder| listings.entry(folder.into()).or_insert_with_key(names).as_ref());
+        listing.is_some_and(|names| !names.contains(path))
+    };
+    alike
+        .into_values()
+        .filter(|twins| twins.len() > 1)
+        .flatten()
+        .filter(|path| path.ancestors().any(&mut is_missing))
+        .collect()
 }
 
 /// In nanoseconds since 1970, like the times of a stamp.

@@ -10,7 +10,7 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    Store,
+    Store, disk,
     objects::Id,
     record::Record,
     scan::Scan,
@@ -91,8 +91,11 @@ impl Plan {
     pub(super) fn new(store: &Store, records: &[Record], way: Way) -> Result<Self> {
         let (mut plan, scan) = (Self::default(), Scan::new(store));
         let mut unchecked: BTreeSet<_> = records.iter().flat_map(Record::left_out).collect();
-        for (path, history) in histories(store, records, way)? {
-            let (now, stamp) = scan.one(&store.locate(&path))?;
+        let histories = histories(store, records, way)?;
+        let misspelled = disk::misspelled(histories.keys().map(|path| store.locate(path)));
+        for (path, history) in histories {
+            let place = store.locate(&path);
+            let (now, stamp) = if misspelled.contains(&place) { (Node::Absent, None) } else { scan.one(&place)? };
             let (target, obstacle) = history.walk_back(&now, stamp, way);
             let (target, obstacle) = match (target, &now) {
                 _ if path.ends_with(".git") && now.is_folder() => (&now, Some(Obstacle::Git)),

@@ -37,7 +37,7 @@ fn tree(root: &Path) -> Tree {
 
 /// From few names, so that changes meet.
 fn some_path(root: &Path, random: &mut Rng) -> PathBuf {
-    const NAMES: [&[u8]; 5] = [b"a", b"b c", b"-n\n", b"\xff", b".d"];
+    const NAMES: [&[u8]; 6] = [b"a", b"A", b"b c", b"-n\n", b"\xff", b".d"];
     (0..random.usize(1..=3))
         .fold(root.into(), |path, _| path.join(OsStr::from_bytes(NAMES[random.usize(..NAMES.len())])))
 }
