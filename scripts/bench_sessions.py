@@ -81,7 +81,7 @@ def sessions(bench: Bench, *arguments: str, is_indexed: bool = True) -> list[flo
             write_log(home / f".termigo/sessions/{number % 50}/{number:08}.jsonl", bench.work, entries)
         index = home / ".termigo/sessions.db"
         command = [str(bench.binary), "sessions", *arguments]
-        return timed(bench, home, *command, before=lambda: is_indexed or index.unlink(missing_ok=True))
+        return timed(bench, home, *command, before=lambda: None if is_indexed else index.unlink(missing_ok=True))
 
 
 def repository(bench: Bench, is_git: bool = True) -> Bench:
@@ -96,8 +96,12 @@ def repository(bench: Bench, is_git: bool = True) -> Bench:
 
 def checkpoint(bench: Bench, is_first: bool) -> list[float]:
     with new_home() as home:
-        command = [str(bench.binary), "-p", "/checkpoint"]
-        return timed(bench, home, *command, before=lambda: is_first and shutil.rmtree(home / ".termigo", True))
+
+        def forget() -> None:
+            if is_first:
+                shutil.rmtree(home / ".termigo", ignore_errors=True)
+
+        return timed(bench, home, str(bench.binary), "-p", "/checkpoint", before=forget)
 
 
 def git_status(bench: Bench) -> list[float]:

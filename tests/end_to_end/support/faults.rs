@@ -45,6 +45,7 @@ pub fn refusing(mut command: Command, calls: &[libc::c_long], error: Errno) -> C
 
 /// No file can grow past this size, as on a disk that fills up.
 pub fn with_room_for(mut command: Command, bytes: u32) -> Command {
+    #[allow(clippy::useless_conversion, reason = "a limit is 32 bits wide on some targets")]
     let limit = libc::rlimit { rlim_cur: bytes.into(), rlim_max: bytes.into() };
     let apply = move || {
         // SAFETY: both are plain system calls, and `limit` outlives its own.
