@@ -4,7 +4,6 @@ mod update;
 mod words;
 
 use std::{
-    collections::{HashMap, HashSet},
     fs,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -101,23 +100,23 @@ pub(super) fn forget(home: &Path, log: &Path) {
     }
 }
 
+fn first_hit(passages: &[i64], log: i64) -> Option<&i64> {
+    passages
+        .get(passages.partition_point(|passage| passage >> PASSAGE_BITS < log))
+        .filter(|passage| *passage >> PASSAGE_BITS == log)
+}
+
 fn look_up(database: &Connection, logs: &[Found], query: &Query) -> Result<(Vec<Listed>, usize)> {
     let phrases = words::phrases(&query.words);
     let is_search = !query.words.trim().is_empty();
     let wanted = if is_search { logs } else { &logs[..logs.len().min(query.limit)] };
     let is_all = query.workspace.is_none() && wanted.len() == logs.len();
     let mut rows: Vec<_> = wanted.iter().zip(update::catch_up(database, wanted, is_all)?).collect();
-    let mut first_hits = HashMap::new();
+    let mut hits = Vec::new();
     for phrase in phrases.iter().rev() {
-        let mut statement = database.prepare("SELECT rowid FROM said WHERE said MATCH ?")?;
-        let mut found = HashSet::new();
-        for passage in statement.query_map([phrase], |row| row.get::<_, i64>(0))? {
-            let passage = passage?;
-            if found.insert(passage >> PASSAGE_BITS) {
-                first_hits.insert(passage >> PASSAGE_BITS, passage);
-            }
-        }
-        rows.retain(|(_, row)| found.contains(&row.number));
+        let mut statement = database.prepare("SELECT rowid FROM said WHERE said MATCH ? ORDER BY rowid")?;
+        hits = statement.query_map([phrase], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        rows.retain(|(_, row)| first_hit(&hits, row.number).is_some());
     }
     rows.retain(|_| !is_search || !phrases.is_empty());
     let more = if is_search { rows.len() } else { logs.len() }.saturating_sub(query.limit);
@@ -129,7 +128,7 @@ fn look_up(database: &Connection, logs: &[Found], query: &Query) -> Result<(Vec<
             .map(|text: String| words::joined(&text))
     };
     let listed = rows.into_iter().take(query.limit).map(|(log, Row { number, workspace, title, .. })| {
-        let excerpt = first_hits.get(&number).map(excerpt).transpose()?.unwrap_or_default();
+        let excerpt = first_hit(&hits, number).map(excerpt).transpose()?.unwrap_or_default();
         Ok(Listed { id: find::id_of(&log.path), written: log.written / 1_000_000_000, workspace, title, excerpt })
     });
     Ok((listed.collect::<Result<_>>()?, more))
