@@ -15,6 +15,7 @@ use nix::{
 };
 
 use super::tree::{Node, Stamp};
+use crate::platform::files;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -31,15 +32,9 @@ pub struct Found {
 }
 
 impl Found {
-    #[allow(clippy::useless_conversion, reason = "these are 32 bits wide on some targets")]
     fn of(stat: FileStat) -> Self {
-        let time = |seconds: i64, nanoseconds: i64| seconds.saturating_mul(1_000_000_000).saturating_add(nanoseconds);
-        let stamp = Stamp {
-            size: stat.st_size.cast_unsigned(),
-            inode: stat.st_ino.into(),
-            modified: time(stat.st_mtime.into(), stat.st_mtime_nsec.into()),
-            changed: time(stat.st_ctime.into(), stat.st_ctime_nsec.into()),
-        };
+        let (modified, changed) = files::times(&stat);
+        let stamp = Stamp { size: stat.st_size.cast_unsigned(), inode: stat.st_ino, modified, changed };
         let kind = match stat.st_mode & 0o170_000 {
             0o100_000 => Kind::File,
             0o040_000 => Kind::Folder,

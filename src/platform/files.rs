@@ -72,6 +72,13 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)
 }
 
+/// When its content and when its inode last changed, in nanoseconds since 1970.
+#[allow(clippy::useless_conversion, reason = "these are 32 bits wide on some targets")]
+pub fn times(file: &libc::stat) -> (i64, i64) {
+    let time = |seconds: i64, nanoseconds: i64| seconds.saturating_mul(1_000_000_000).saturating_add(nanoseconds);
+    (time(file.st_mtime.into(), file.st_mtime_nsec.into()), time(file.st_ctime.into(), file.st_ctime_nsec.into()))
+}
+
 /// Reads to the end, or fails with `FileTooLarge` past `limit` bytes.
 pub fn read_limited(source: impl Read, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();

@@ -111,7 +111,8 @@ pub fn visible(text: &str) -> Cow<'_, str> {
         (letter.is_control() && !matches!(letter, '\n' | '\t'))
             || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
-    if !text.contains(is_hidden) {
+    // Most text is ASCII, and this is several times quicker than decoding it.
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n' | b'\t')) || !text.contains(is_hidden) {
         return text.into();
     }
     let mut shown = String::new();

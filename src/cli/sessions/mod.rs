@@ -22,12 +22,14 @@ use crate::{
         terminal::{remark, say},
     },
     platform::{self, files},
-    protocol::{age, gist},
+    protocol::{age, clip},
     store::{self, Listed, Query},
 };
 
 /// A phone's screen and a little more.
 const USUAL_LIMIT: usize = 20;
+/// Two rows of that screen.
+const MAX_TITLE_BYTES: usize = 80;
 
 pub const SESSIONS: Subcommand = Subcommand {
     name: "sessions",
@@ -103,7 +105,8 @@ fn list(home: &Path, given: &Given, words: String) -> Result<()> {
         let under_home = user_home.as_ref().and_then(|home| Path::new(workspace).strip_prefix(home).ok());
         let folder = under_home.map_or(workspace.clone(), |rest| format!("~/{}", rest.display()));
         let excerpt = if excerpt.is_empty() || excerpt == title { String::new() } else { format!("\n  > {excerpt}") };
-        format!("{id}  {:7}  {folder}\n  {}{excerpt}", age(*written, now), gist(title, 80))
+        let (start, rest) = (clip(title, MAX_TITLE_BYTES), if title.len() > MAX_TITLE_BYTES { "…" } else { "" });
+        format!("{id}  {:7}  {folder}\n  {start}{rest}{excerpt}", age(*written, now))
     };
     let rows: Vec<_> =
         listed.iter().map(|session| if given.has("json") { as_json(session) } else { as_text(session) }).collect();
