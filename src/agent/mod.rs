@@ -36,7 +36,7 @@ use crate::{
     config::{Project, Settings},
     net,
     policy::Policy,
-    protocol::{Activity, Effort, Event, Message, Mode, StopReason, Usage},
+    protocol::{Effort, Event, Message, Mode, StopReason, Usage},
     provider::{Finish, Model},
     store::{Entry, MarkKind, Session},
     tools::User,
@@ -163,7 +163,6 @@ impl Agent {
 
     async fn end(&self, reason: StopReason, turn: &mut Turn) -> Result<()> {
         self.fallbacks.dismiss();
-        self.user.show_activity(Activity::Working);
         self.end_checkpoint().await;
         let tally = self.stopwatch.read(reason);
         turn.usage += tally.usage;

@@ -57,7 +57,7 @@ pub fn list(path: &Path, room: usize) -> Option<Vec<(Vec<u8>, Found)>> {
     names.sort_unstable();
     let mut found = Vec::with_capacity(Some(names.len()).filter(|count| *count <= room)?);
     for name in names {
-        // Relative to the open folder, which std does not do on musl. It halves the time.
+        // Relative to the open folder, which std does not do on musl.
         match fstatat(&folder, name.as_slice(), AtFlags::AT_SYMLINK_NOFOLLOW) {
             Err(Errno::ENOENT) => {}
             stat => found.push((name, Found::of(stat.ok()?))),

@@ -16,7 +16,7 @@ mod tree;
 
 use std::{
     cell::RefCell,
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     fs::File,
     path::{Path, PathBuf},
     rc::Rc,
@@ -35,7 +35,10 @@ use recording::Recording;
 pub use tree::{Change, Node};
 
 use crate::{
-    platform::files::{self, Staged},
+    platform::{
+        self,
+        files::{self, Staged},
+    },
     process::Supervisor,
 };
 
@@ -82,7 +85,7 @@ async fn in_background<T: Send + 'static>(
     work: impl FnOnce(&Store) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let store = store.clone();
-    tokio::task::spawn_blocking(move || work(&store)).await.context("the work was abandoned")?
+    platform::in_background(move || work(&store)).await
 }
 
 /// It costs nothing until something is recorded.
@@ -237,9 +240,7 @@ impl Checkpoints {
                 net.insert(step.path.clone(), Change { before, ..step });
             }
             let changes = net.into_values().filter(|change| change.before != change.after && !change.is_of_folder());
-            let left_out: BTreeSet<_> =
-                records.iter().flat_map(Record::left_out).filter(|path| store.locate(path).is_dir()).collect();
-            Ok((changes.collect(), Vec::from_iter(left_out)))
+            Ok((changes.collect(), Vec::from_iter(record::unchecked(store, &records))))
         })
         .await
     }

@@ -12,7 +12,7 @@ use anyhow::Result;
 use super::{
     Store, disk,
     objects::Id,
-    record::Record,
+    record::{self, Record},
     scan::Scan,
     tree::{self, Change, Node, Stamp},
 };
@@ -90,7 +90,7 @@ fn histories(store: &Store, records: &[Record], way: Way) -> Result<BTreeMap<Pat
 impl Plan {
     pub(super) fn new(store: &Store, records: &[Record], way: Way) -> Result<Self> {
         let (mut plan, scan) = (Self::default(), Scan::new(store));
-        let mut unchecked: BTreeSet<_> = records.iter().flat_map(Record::left_out).collect();
+        let mut unchecked = record::unchecked(store, records);
         let histories = histories(store, records, way)?;
         let misspelled = disk::misspelled(histories.keys().map(|path| store.locate(path)));
         for (path, history) in histories {
@@ -113,8 +113,6 @@ impl Plan {
                 plan.steps.push(Step { change: Change::new(path, now.clone(), target.clone()), stamp });
             }
         }
-        // A file that is too large has a stamp, and would have been noticed.
-        unchecked.retain(|path| store.locate(path).is_dir());
         plan.outcome.held_up.extend((!unchecked.is_empty()).then(|| (Obstacle::Unchecked, Vec::from_iter(unchecked))));
         Ok(plan)
     }

@@ -1,6 +1,7 @@
 //! What one turn, or one undo, did to files: an append-only file of the states before and after each of its steps.
 
 use std::{
+    collections::BTreeSet,
     fs::{File, OpenOptions},
     io::{ErrorKind, Write},
     os::unix::ffi::OsStrExt,
@@ -61,6 +62,13 @@ pub fn append(file: &mut File, moment: Moment, path: &Path, node: &Node) -> Resu
     Ok(file.write_all(&postcard::to_allocvec(&frame)?).inspect_err(|_| _ = file.set_len(length))?)
 }
 
+/// The folders that the records have left out. A file that is left out has a stamp, so a change to it is noticed.
+pub fn unchecked(store: &Store, records: &[Record]) -> BTreeSet<PathBuf> {
+    let frames = records.iter().flat_map(|record| &record.frames).filter(|frame| frame.moment == Moment::LeftOut);
+    let paths = frames.map(|frame| if frame.path.is_empty() { Path::new(".") } else { as_path(&frame.path) });
+    paths.filter(|path| store.locate(path).is_dir()).map(Path::to_owned).collect()
+}
+
 impl Record {
     pub fn read(path: PathBuf) -> Result<Self> {
         let bytes = match files::open_regular(&path).and_then(|file| files::read_limited(file, 256 << 20)) {
@@ -98,11 +106,6 @@ impl Record {
 
     pub fn snapshot(&self) -> Option<&Node> {
         self.frames.iter().find(|frame| frame.moment == Moment::Named).map(|frame| &frame.node)
-    }
-
-    pub fn left_out(&self) -> impl Iterator<Item = PathBuf> {
-        let frames = self.frames.iter().filter(|frame| frame.moment == Moment::LeftOut);
-        frames.map(|frame| if frame.path.is_empty() { ".".into() } else { as_path(&frame.path).into() })
     }
 
     pub fn add_changes(&self, store: &Store, changes: &mut Vec<Change>) -> Result<()> {

@@ -13,8 +13,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Host, commands};
 use crate::{
+    platform::in_background,
     protocol::{Choice, Completions, Event, best_matches, mention_starts},
-    workspace::{in_background, search::Scope},
+    workspace::search::Scope,
 };
 
 const MAX_CHOICES: usize = 40;

@@ -106,9 +106,8 @@ impl Host {
                     }
                 }
             };
-            match commands::finish_going_back(self).await {
-                Ok(report) => report.into_iter().for_each(|report| self.user.notice(report.to_string())),
-                Err(error) => self.user.notice(format!("{error:#}")),
+            if let Err(error) = commands::finish_going_back(self).await {
+                self.user.notice(format!("{error:#}"));
             }
             agent.show_status();
             let was_planning = agent.policy().mode == Mode::Plan;

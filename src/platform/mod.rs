@@ -84,3 +84,8 @@ pub fn editor() -> Option<String> {
 pub fn missing_temporary_folder() -> Option<PathBuf> {
     termux_prefix().filter(|_| path_variable("TMPDIR").is_none()).map(|prefix| prefix.join("tmp"))
 }
+
+/// Runs slow file work beside the event loop, so that several calls proceed at once and an interrupt is heard.
+pub async fn in_background<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.context("the work was abandoned")?
+}

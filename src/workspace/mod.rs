@@ -14,8 +14,6 @@ use std::{
     rc::Rc,
 };
 
-use anyhow::{Context, Result};
-
 pub use change::Change;
 pub use read::{Content, Page};
 pub use shell::{Background, Shell};
@@ -68,9 +66,4 @@ impl Workspace {
             self.newly_seen.borrow_mut().push((path.into(), digest));
         }
     }
-}
-
-/// Runs slow file work beside the event loop, so that several calls proceed at once and an interrupt is heard.
-pub async fn in_background<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.context("the work was abandoned")?
 }

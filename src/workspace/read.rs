@@ -11,9 +11,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use tokio_util::sync::CancellationToken;
 
-use super::{MAX_CHANGED_BYTES, Workspace, image, in_background};
+use super::{MAX_CHANGED_BYTES, Workspace, image};
 use crate::{
-    platform::files,
+    platform::{files, in_background},
     protocol::{Image, clip},
 };
 

@@ -16,9 +16,12 @@ use ignore::WalkBuilder;
 use regex::bytes::{Regex, RegexBuilder};
 use tokio_util::sync::CancellationToken;
 
-use super::{Workspace, in_background};
+use super::Workspace;
 use crate::{
-    platform::files::{self, show},
+    platform::{
+        files::{self, show},
+        in_background,
+    },
     protocol::clip,
 };
 

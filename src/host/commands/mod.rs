@@ -21,7 +21,7 @@ use crate::{
 };
 use Run::{Alone, Front, Later, Now, Whole};
 use settings::Setting;
-pub use undo::finish as finish_going_back;
+pub use undo::finish_first as finish_going_back;
 
 type Slow = for<'a> fn(&'a Host, &'a str) -> LocalBoxFuture<'a, Result<Report>>;
 

@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use crate::{
     agent::Agent,
     host::Host,
+    platform::in_background,
     protocol::{Choice, Question, Report, age, gist},
     store::{self, Entry, Listed, Query, Session},
-    workspace::in_background,
 };
 
 /// The picker narrows them by their titles, and `/resume WORDS` reaches the rest.

@@ -21,10 +21,16 @@ pub(super) fn timeline(host: &Host) -> Timeline {
 }
 
 /// `None` unless a kill or a failure has left the last one half done.
-pub async fn finish(host: &Host) -> Result<Option<Report>> {
+async fn finish(host: &Host) -> Result<Option<Report>> {
     let Some(outcome) = host.agent().finish_going_back().await? else { return Ok(None) };
     let last = timeline(host).marks.last().map_or(0, |mark| mark.number);
     report(host, "Finished going back, which was left half done.".into(), last, outcome).map(Some)
+}
+
+/// Before other work on the files.
+pub async fn finish_first(host: &Host) -> Result<()> {
+    finish(host).await?.into_iter().for_each(|report| host.user.notice(report.to_string()));
+    Ok(())
 }
 
 async fn take_back(host: &Host, kind: MarkKind, mark: &Mark, heading: String) -> Result<Report> {
@@ -61,7 +67,7 @@ pub(super) async fn redo(host: &Host) -> Result<Report> {
 
 pub(super) async fn checkpoint(host: &Host, name: &str) -> Result<Report> {
     ensure!(name.parse::<u32>().is_err(), "checkpoints are numbered by termigo; give a name with a letter in it");
-    finish(host).await?.into_iter().for_each(|report| host.user.notice(report.to_string()));
+    finish_first(host).await?;
     let number = host.agent().name_checkpoint(if name.is_empty() { "checkpoint" } else { name }).await?;
     Ok(Report::Text(format!("Saved checkpoint {number}; /restore {number} comes back here.")))
 }
@@ -92,7 +98,7 @@ pub(super) async fn restore(host: &Host, argument: &str) -> Result<Report> {
         which => which.to_owned(),
     };
     let mark = find(&timeline, &which)?;
-    finish(host).await?.into_iter().for_each(|report| host.user.notice(report.to_string()));
+    finish_first(host).await?;
     let (agent, way) = (host.agent(), if forced.is_some() { Way::BackByForce } else { Way::Back });
     let mut keys: Vec<_> =
         mark.files.iter().cloned().chain(timeline.changes_since(mark.number.saturating_add(1))).collect();
