@@ -244,7 +244,8 @@ impl Agent {
             workspace: self.workspace.clone(),
             user: self.user.clone(),
             policy: self.policy(),
-            todos: self.session.borrow().state.todos.clone(),
+            session: self.session.clone(),
+            settings: self.settings.clone(),
             max_output: self.max_output(),
             cancel: cancel.clone(),
         }

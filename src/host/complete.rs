@@ -15,7 +15,7 @@ use super::{Host, commands};
 use crate::{
     platform::in_background,
     protocol::{Choice, Completions, Event, best_matches, mention_starts},
-    workspace::search::Scope,
+    workspace::Scope,
 };
 
 const MAX_CHOICES: usize = 40;

@@ -17,7 +17,7 @@ use crate::{
     config::{Project, Rule, Settings},
     knowledge, net,
     policy::{Places, Policy},
-    process::{Spill, Supervisor},
+    process::Supervisor,
     protocol::{Effort, Message, Mode},
     provider::Model,
     store::{Entry, Session},
@@ -130,8 +130,9 @@ pub(super) struct Opener {
 impl Opener {
     pub fn agent(&self, resumed: Option<Session>, model: Model) -> Result<Agent> {
         let Self { home, root, settings, user, .. } = self;
-        let spill = Spill::new(home, root);
-        let places = Places::new(root, home, &spill.prefix());
+        let workspace =
+            Workspace::new(root.clone(), home.clone(), self.supervisor.clone(), self.hidden_variables.clone());
+        let places = Places::new(root, home, &workspace.spill.prefix());
         let mut policy = Policy::new(places, &settings.permissions, settings.approval.unwrap_or_default())?;
         let is_resumed = resumed.is_some();
         let mut session = resumed.unwrap_or_else(|| Session::new(home, root, user.redactor.clone()));
@@ -161,7 +162,6 @@ impl Opener {
             session.record(Entry::Message(Message::Note(format!("The workspace is now {here}."))))?;
             session.record(Entry::Workspace(here))?;
         }
-        let workspace = Workspace::new(root.clone(), self.supervisor.clone(), spill, self.hidden_variables.clone());
         workspace.restore_seen(&session.state.seen);
         Ok(Agent {
             session: Rc::new(RefCell::new(session)),

@@ -69,6 +69,11 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
     if !metadata.is_file() {
         return Err(io::Error::other("not a regular file (a FIFO, socket or device)"));
     }
+    open_without_waiting(path)
+}
+
+/// For a path that was a regular file a moment ago.
+pub fn open_without_waiting(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)
 }
 

@@ -1,6 +1,7 @@
 //! Everything that differs between Android and other Linux, decided at run time so that tests reach both.
 //! It knows nothing of agents, models or settings.
 
+pub mod database;
 pub mod device;
 pub mod files;
 pub mod git_index;

@@ -92,12 +92,20 @@ impl Policy {
     pub fn may_search(&self, root: &Path, file: &Path) -> bool {
         let is_new_secret =
             self.approval < Approval::All && self.places.is_secret(file) && !self.places.is_secret(root);
-        let is_new_question = self.approval < Approval::Yolo
-            && self.ask.path(Access::Read, file).is_some()
-            && self.ask.path(Access::Read, root).is_none();
         self.may_list(file)
-            && !is_new_question
+            && !self.is_new_question(root, file)
             && (!is_new_secret || self.allow.protected_path(Access::Read, file).is_some())
+    }
+
+    /// Whether termigo may take a file that it finds into a copy that lasts. No approval level opens a secret to that.
+    pub fn may_copy(&self, root: &Path, file: &Path) -> bool {
+        self.may_list(file) && !self.is_new_question(root, file) && !self.places.is_secret(file)
+    }
+
+    fn is_new_question(&self, root: &Path, file: &Path) -> bool {
+        self.approval < Approval::Yolo
+            && self.ask.path(Access::Read, file).is_some()
+            && self.ask.path(Access::Read, root).is_none()
     }
 
     pub fn may_list(&self, path: &Path) -> bool {

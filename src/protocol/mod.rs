@@ -7,6 +7,7 @@ mod fuzzy;
 mod message;
 mod question;
 mod view;
+pub mod words;
 
 pub use choice::{Approval, Effort, Keymap, Mode, Protocol, Theme, ToolList};
 pub use event::{Activity, Event, Op, Request, StopReason};

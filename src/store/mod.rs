@@ -1,7 +1,6 @@
 //! Sessions on disk. The log is the truth: a session's state is whatever its entries add up to.
 //! It stores messages without knowing what any provider or tool makes of them.
 
-pub mod database;
 mod entry;
 mod find;
 mod index;

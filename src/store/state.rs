@@ -53,6 +53,14 @@ impl Ledger {
 }
 
 impl State {
+    /// What the user last asked.
+    pub fn task(&self) -> &str {
+        let mut prompts = self.messages.iter().rev();
+        prompts
+            .find_map(|message| if let Message::User(prompt) = message { Some(prompt.subject()) } else { None })
+            .unwrap_or_default()
+    }
+
     pub(super) fn apply(&mut self, entry: Entry) {
         let ledger = &mut self.ledger;
         match entry {

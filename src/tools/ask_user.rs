@@ -16,7 +16,7 @@ pub const ASK_USER: Tool = Tool {
         Parameter::required("question", Kind::Text).or("text prompt message"),
         Parameter::optional("options", Kind::Texts).or("choices"),
     ],
-    list: ToolList::Full,
+    list: Some(ToolList::Full),
     prepare,
 };
 

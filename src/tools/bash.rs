@@ -14,7 +14,7 @@ use crate::{
     platform::files,
     policy::shell,
     process::{self, Job, describe_exit},
-    protocol::{Effect, Event, ToolList, USERS_COMMAND, counted},
+    protocol::{Effect, ToolList, USERS_COMMAND, counted},
     workspace::Background,
 };
 
@@ -51,7 +51,7 @@ pub const BASH: Tool = Tool {
         Parameter::unlisted("timeout_ms", Kind::Number),
         Parameter::unlisted("workdir", Kind::Text).or("cwd directory working_directory"),
     ],
-    list: ToolList::Lean,
+    list: Some(ToolList::Lean),
     prepare,
 };
 
@@ -165,7 +165,7 @@ pub enum Watched {
 pub async fn watch(job: &Job, limit: Duration, context: &Context) -> Watched {
     let show = |text: String| {
         if !text.is_empty() {
-            context.user.tell(Event::ToolOutput { id: context.call_id.clone(), text });
+            context.show_progress(text);
         }
     };
     let stream = async {

@@ -6,7 +6,10 @@ use super::{
     Action, Context, Output, TOOLS, Tool,
     arguments::{Arguments, Kind, Parameter},
 };
-use crate::protocol::ToolList;
+use crate::protocol::{
+    ToolList,
+    words::{ranking, relevance},
+};
 
 const MAX_FOUND: usize = 5;
 
@@ -15,7 +18,7 @@ pub const FIND_TOOLS: Tool = Tool {
     aliases: "find_tool search_tools tool_search list_tools",
     description: "Look up further tools and their arguments.",
     parameters: &[Parameter::required("query", Kind::Text).or("name search keywords")],
-    list: ToolList::Lean,
+    list: Some(ToolList::Lean),
     prepare: find,
 };
 
@@ -27,35 +30,28 @@ pub const USE_TOOL: Tool = Tool {
         Parameter::required("name", Kind::Text).or("tool tool_name"),
         Parameter::optional("arguments", Kind::Object).or("args input parameters params"),
     ],
-    list: ToolList::Lean,
+    list: Some(ToolList::Lean),
     prepare: |arguments, context| super::prepare(arguments.text("name"), arguments.object("arguments"), context),
 };
 
 fn find(arguments: Arguments, _: Context) -> Result<Action> {
-    let query = arguments.text("query").to_lowercase();
+    let query = arguments.text("query").to_owned();
     Ok(Action::new(&FIND_TOOLS, query.clone(), Vec::new(), async move {
-        let score = |tool: &Tool| -> usize {
-            let description = tool.description.to_lowercase();
-            let words = query.split(|letter: char| !letter.is_alphanumeric()).filter(|word| word.len() > 2);
-            words
-                .map(|word| {
-                    3 * usize::from(tool.name.contains(word) || tool.aliases.contains(word))
-                        + usize::from(description.contains(word))
-                })
-                .sum()
-        };
-        let mut found: Vec<_> =
-            TOOLS.iter().filter(|tool| tool.list != ToolList::Lean).map(|tool| (score(tool), tool)).collect();
-        found.sort_by_key(|(score, _)| usize::MAX - score);
-        let best = found.first().map_or(0, |(score, _)| *score);
-        let describe = |(_, tool): &(_, &Tool)| {
+        let tools: Vec<_> = TOOLS.iter().filter(|tool| tool.list != Some(ToolList::Lean)).collect();
+        let by = |text: fn(&&Tool) -> &'static str| relevance(&query, &Vec::from_iter(tools.iter().map(text)));
+        let (names, aliases, descriptions) =
+            (by(|tool| tool.name), by(|tool| tool.aliases), by(|tool| tool.description));
+        let scores: Vec<_> = (0..tools.len()).map(|at| 3.0 * names[at] + aliases[at] + descriptions[at]).collect();
+        let best = scores.iter().copied().fold(0.0, f32::max);
+        if best == 0.0 {
+            let names: Vec<_> = tools.iter().map(|tool| tool.name).collect();
+            return Ok(Output::text(format!("Nothing matches. Look up one of these: {}.", names.join(", "))));
+        }
+        let describe = |at: usize| {
+            let tool = tools[at];
             format!("{}: {}\narguments: {}\n", tool.name, tool.description, tool.spec().parameters)
         };
-        let listing: String =
-            found.iter().filter(|(score, _)| score * 2 >= best).take(MAX_FOUND).map(describe).collect();
-        Ok(Output::text(format!(
-            "{}{listing}Call one with use_tool.",
-            if best == 0 { "Nothing matches. There are:\n" } else { "" }
-        )))
+        let found = ranking(&scores).into_iter().filter(|at| scores[*at] * 2.0 >= best).take(MAX_FOUND);
+        Ok(Output::text(found.map(describe).collect::<String>() + "Call one with use_tool."))
     }))
 }

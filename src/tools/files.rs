@@ -33,7 +33,7 @@ pub const READ: Tool = Tool {
         Parameter::optional("limit", Kind::Number).about("Number of lines").or("max_lines lines line_count"),
         Parameter::unlisted("end_line", Kind::Number).or("line_end end to"),
     ],
-    list: ToolList::Lean,
+    list: Some(ToolList::Lean),
     prepare: read,
 };
 
@@ -42,7 +42,7 @@ pub const WRITE: Tool = Tool {
     aliases: "write_file write_to_file create create_file save_file",
     description: "Create a file, with its folders, or replace all of one.",
     parameters: &[PATH, Parameter::required("content", Kind::Text).or("contents text file_text data body")],
-    list: ToolList::Lean,
+    list: Some(ToolList::Lean),
     prepare: write,
 };
 
@@ -57,7 +57,7 @@ pub const EDIT: Tool = Tool {
         Parameter::optional("replace_all", Kind::Flag).or("all global"),
         Parameter::optional("edits", Kind::List(ONE_EDIT)).or("changes replacements"),
     ],
-    list: ToolList::Lean,
+    list: Some(ToolList::Lean),
     prepare: edit,
 };
 

@@ -34,7 +34,7 @@ pub const JOB: Tool = Tool {
         Parameter::optional("text", Kind::Text).or("input stdin chars data"),
         Parameter::optional("timeout", Kind::Number).about("Seconds to wait, default 60"),
     ],
-    list: ToolList::Full,
+    list: Some(ToolList::Full),
     prepare,
 };
 

@@ -4,6 +4,7 @@
 mod arguments;
 mod ask_user;
 mod bash;
+mod code;
 mod discover;
 mod files;
 mod job;
@@ -11,7 +12,7 @@ mod search;
 mod todo;
 mod user;
 
-use std::{future::Future, rc::Rc, sync::Arc};
+use std::{cell::RefCell, future::Future, rc::Rc, sync::Arc};
 
 use anyhow::{Context as _, Result};
 use futures_util::future::LocalBoxFuture;
@@ -23,9 +24,10 @@ pub use bash::users_command;
 pub use user::User;
 
 use crate::{
+    config::Settings,
     policy::Policy,
-    protocol::{Effect, Image, ToolList, ToolSpec, counted},
-    store::{Entry, Todo},
+    protocol::{Effect, Event, Image, ToolList, ToolSpec, counted},
+    store::{Entry, Session},
     workspace::Workspace,
 };
 
@@ -41,6 +43,8 @@ const TOOLS: &[Tool] = &[
     job::JOB,
     todo::TODO,
     ask_user::ASK_USER,
+    code::CODE_SEARCH,
+    code::REPO_MAP,
 ];
 
 struct Tool {
@@ -49,8 +53,8 @@ struct Tool {
     aliases: &'static str,
     description: &'static str,
     parameters: &'static [Parameter],
-    /// The smallest list that has it.
-    list: ToolList,
+    /// The smallest list that has it. In none, it is only found on demand.
+    list: Option<ToolList>,
     prepare: fn(Arguments, Context) -> Result<Action>,
 }
 
@@ -72,10 +76,18 @@ pub struct Context {
     pub user: Rc<User>,
     /// For searches, which meet files that no effect could name beforehand.
     pub policy: Arc<Policy>,
-    pub todos: Vec<Todo>,
+    /// To read. What a call changes in it goes in its `Output`.
+    pub session: Rc<RefCell<Session>>,
+    pub settings: Rc<Settings>,
     /// The most bytes that a result should have.
     pub max_output: usize,
     pub cancel: CancellationToken,
+}
+
+impl Context {
+    fn show_progress(&self, text: String) {
+        self.user.tell(Event::ToolOutput { id: self.call_id.clone(), text });
+    }
 }
 
 /// A call that is ready, and has touched nothing yet.
@@ -133,7 +145,7 @@ impl Output {
 }
 
 pub fn specs(list: ToolList) -> Vec<ToolSpec> {
-    TOOLS.iter().filter(|tool| tool.list <= list).map(Tool::spec).collect()
+    TOOLS.iter().filter(|tool| tool.list.is_some_and(|smallest| smallest <= list)).map(Tool::spec).collect()
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     policy::split_fixed,
     protocol::{Effect, ToolList},
-    workspace::search::{Found, Query, Scope},
+    workspace::{Found, Query, Scope},
 };
 
 /// A long list of matches mostly means that the search was too wide.
@@ -38,7 +38,7 @@ pub const GREP: Tool = Tool {
         Parameter::unlisted("n", Kind::Flag),
         Parameter::unlisted("output_mode", Kind::Choice(&["content files_with_matches"])),
     ],
-    list: ToolList::Lean,
+    list: Some(ToolList::Lean),
     prepare: grep,
 };
 
@@ -50,7 +50,7 @@ pub const GLOB: Tool = Tool {
         Parameter::required("pattern", Kind::Text).or("glob glob_pattern query name"),
         Parameter::unlisted("path", Kind::Text).or(FOLDER),
     ],
-    list: ToolList::Lean,
+    list: Some(ToolList::Lean),
     prepare: glob,
 };
 

@@ -24,7 +24,7 @@ pub const TODO: Tool = Tool {
     aliases: "todos todo_write todo_read todo_list write_todos update_plan",
     description: "Keep a todo list for a task of three or more steps; the user sees it. Send the whole list each time, with one item in_progress. Without items, shows the list.",
     parameters: &[Parameter::optional("items", Kind::List(ITEM)).or("todos tasks plan list")],
-    list: ToolList::Full,
+    list: Some(ToolList::Full),
     prepare,
 };
 
@@ -37,8 +37,11 @@ fn prepare(arguments: Arguments, context: Context) -> Result<Action> {
         };
         Todo { text: item.text("text").to_owned(), status }
     };
-    let todos =
-        if arguments.has("items") { arguments.list("items").iter().map(to_todo).collect() } else { context.todos };
+    let todos = if arguments.has("items") {
+        arguments.list("items").iter().map(to_todo).collect()
+    } else {
+        context.session.borrow().state.todos.clone()
+    };
     let done = todos.iter().filter(|todo| todo.status == TodoStatus::Done).count();
     Ok(Action::new(&TODO, format!("{done} of {} done", todos.len()), Vec::new(), async move {
         let text = if todos.is_empty() { "The list is empty.".into() } else { Todo::list(&todos) };

@@ -1,11 +1,14 @@
 //! The one door to a project's files and commands. It does what it is told: policy has been asked before.
 
 mod change;
+pub mod code;
 pub mod edit;
+mod grep;
 mod image;
 mod read;
-pub mod search;
+mod search;
 mod shell;
+mod walk;
 
 use std::{
     cell::RefCell,
@@ -15,8 +18,11 @@ use std::{
 };
 
 pub use change::Change;
+pub use grep::Query;
 pub use read::{Content, Page};
+pub use search::Found;
 pub use shell::{Background, Shell};
+pub use walk::Scope;
 
 use crate::{
     platform,
@@ -29,6 +35,8 @@ pub const MAX_CHANGED_BYTES: u64 = 16 << 20;
 pub struct Workspace {
     /// Resolved.
     pub root: PathBuf,
+    /// termigo's.
+    pub home: PathBuf,
     pub shell: Shell,
     pub spill: Spill,
     /// By resolved path, the digest of each file as the model last saw it.
@@ -39,9 +47,10 @@ pub struct Workspace {
 
 impl Workspace {
     /// Commands do not get the `hidden_variables`.
-    pub fn new(root: PathBuf, supervisor: Rc<Supervisor>, spill: Spill, hidden_variables: Vec<String>) -> Self {
+    pub fn new(root: PathBuf, home: PathBuf, supervisor: Rc<Supervisor>, hidden_variables: Vec<String>) -> Self {
+        let spill = Spill::new(&home, &root);
         let shell = Shell::new(root.clone(), supervisor, spill.clone(), hidden_variables);
-        Self { root, shell, spill, seen: RefCell::default(), newly_seen: RefCell::default() }
+        Self { root, home, shell, spill, seen: RefCell::default(), newly_seen: RefCell::default() }
     }
 
     /// The absolute path that a name stands for, with its links not yet followed.

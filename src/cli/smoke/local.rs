@@ -24,9 +24,8 @@ use tokio::time::{sleep, timeout};
 
 use super::Bench;
 use crate::{
-    platform::{self, device, files},
-    process::{self, Spill, describe_exit},
-    store::database,
+    platform::{self, database, device, files},
+    process::{self, describe_exit},
     workspace::Workspace,
 };
 
@@ -35,7 +34,7 @@ const DEATH_WAIT: Duration = Duration::from_secs(2);
 const KEY_WAIT_MS: u16 = 3000;
 
 fn workspace(bench: &Bench) -> Workspace {
-    Workspace::new(bench.folder.into(), bench.supervisor.clone(), Spill::new(bench.folder, bench.folder), Vec::new())
+    Workspace::new(bench.folder.into(), bench.folder.into(), bench.supervisor.clone(), Vec::new())
 }
 
 pub async fn shell(bench: &Bench<'_>) -> Result<String> {

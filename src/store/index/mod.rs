@@ -4,18 +4,15 @@ mod update;
 mod words;
 
 use std::{
-    fs,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
 use anyhow::Result;
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::Connection;
 
-use super::{
-    database,
-    find::{self, Found},
-};
+use super::find::{self, Found};
+use crate::platform::database;
 use update::{PASSAGE_BITS, Row};
 
 const SCHEMA_VERSION: i64 = 1;
@@ -51,19 +48,7 @@ fn path(home: &Path) -> PathBuf {
 
 fn prepare(database: Connection) -> Result<Connection> {
     database.pragma_update(None, "secure_delete", true)?;
-    match database.pragma_query_value(None, "user_version", |row| row.get(0))? {
-        SCHEMA_VERSION => {}
-        0 => database
-            .execute_batch(&format!("BEGIN IMMEDIATE; {SCHEMA} PRAGMA user_version = {SCHEMA_VERSION}; COMMIT;"))?,
-        other => anyhow::bail!("the index has format {other}"),
-    }
-    Ok(database)
-}
-
-fn discard(home: &Path) {
-    for file in [path(home), home.join("sessions.db-journal")] {
-        let _ = fs::remove_file(file);
-    }
+    database::shaped(database, SCHEMA, SCHEMA_VERSION)
 }
 
 /// The sessions that match, the last written first, and how many more do.
@@ -72,17 +57,9 @@ pub fn list(home: &Path, query: &Query) -> Result<(Vec<Listed>, usize)> {
     if logs.is_empty() {
         return Ok(Default::default());
     }
-    let answer = |database: Result<Connection>| look_up(&prepare(database?)?, &logs, query);
-    let is_busy = |error: &anyhow::Error| {
-        error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code) == Some(ErrorCode::DatabaseBusy)
-    };
-    let rebuilt = |error| {
-        anyhow::ensure!(!is_busy(&error), error);
-        discard(home);
-        answer(database::open(&path(home)))
-    };
+    let answer = |database| look_up(&prepare(database)?, &logs, query);
     // A full disk is just when somebody looks for sessions to remove.
-    answer(database::open(&path(home))).or_else(rebuilt).or_else(|_| answer(database::open_in_memory()))
+    database::with_index(&path(home), answer).or_else(|_| answer(database::open_in_memory()?))
 }
 
 pub(super) fn forget(home: &Path, log: &Path) {
@@ -96,7 +73,7 @@ pub(super) fn forget(home: &Path, log: &Path) {
         numbers.into_iter().try_for_each(|number| update::delete(&database, number))
     };
     if path(home).exists() && forget().is_err() {
-        discard(home);
+        database::discard(&path(home));
     }
 }
 
