@@ -21,6 +21,7 @@ pub mod store;
 pub mod system;
 pub mod workspace;
 
+pub mod jsonrpc;
 pub mod net;
 pub mod process;
 

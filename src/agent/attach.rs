@@ -36,7 +36,8 @@ impl Agent {
             if let Verdict::Deny(reason) = self.policy().judge("@path", &[Effect::Read(path.clone())]) {
                 bail!("cannot attach {shown}: {reason}");
             }
-            let page = Page { first_line: 1, max_lines: u64::MAX, max_bytes: max_bytes.min(self.max_output() * 4) };
+            let (max_bytes, takes_pdf) = (max_bytes.min(self.max_output() * 4), self.active_model().facts.pdfs);
+            let page = Page { first_line: 1, max_lines: u64::MAX, max_bytes, takes_pdf };
             let content = self.workspace.read(&path, page, cancel).await?;
             prompt.attachments.push(format!("<file path={shown:?}>\n{}\n</file>", content.text.trim_end_matches('\n')));
             prompt.images.extend(content.image);

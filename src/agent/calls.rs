@@ -1,33 +1,41 @@
-//! The one gate: every tool call is prepared, judged, approved if need be, run and recorded here.
+//! Every tool call is prepared, passed through the gate, run and recorded here.
 
-use std::mem;
+use std::{mem, rc::Rc};
 
 use anyhow::Result;
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, future::LocalBoxFuture, stream};
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, ShownDiff, prompt};
+use super::{Agent, ShownDiff, gate::NOT_RUN, prompt};
 use crate::{
-    config::Rule,
-    policy::{Verdict, shell},
-    protocol::{Answer, Approval, Effect, Event, Message, Prompt, Question, ToolCall, ToolResult},
+    policy::Verdict,
+    protocol::{Effect, Event, Message, Prompt, ToolCall, ToolResult},
     provider::Finish,
-    tools::{self, Action, Context, Output},
+    store::Entry,
+    tools::{self, Action, Caller, Context, Order, Output},
 };
 
 /// Each may be a process or a thread with its buffers.
 const MAX_CONCURRENT: usize = 8;
 
-const NOT_RUN: &str = "Not run: the user interrupted.";
+/// Neighbours of one such kind run together.
+#[derive(Clone, Copy, PartialEq)]
+enum Company {
+    Readers,
+    Delegations,
+}
 
-/// Why a call does not run, in words for the model.
-enum Unrun {
-    Refused(String),
-    Faulty(String),
+fn company(action: &Action, verdict: &Verdict) -> Option<Company> {
+    match action.effects.as_slice() {
+        _ if *verdict != (Verdict::Allow { read_only: true }) => None,
+        [] => None,
+        [Effect::Delegate] => Some(Company::Delegations),
+        _ => Some(Company::Readers),
+    }
 }
 
 impl Agent {
-    /// Runs the calls of one reply in their order, except that neighbours which only read run together.
+    /// Runs the calls of one reply in their order, except for neighbours that can run together.
     pub(super) async fn run_calls(&self, calls: &[ToolCall], finish: Finish, cancel: &CancellationToken) -> Result<()> {
         for call in calls {
             let arguments = call.parsed_arguments();
@@ -39,44 +47,32 @@ impl Agent {
                 raw_arguments,
             });
         }
-        let mut readers = Vec::new();
+        let (mut waiting, mut kind) = (Vec::new(), None);
         for call in calls {
-            // Judged before the waiting readers have run, which is sound because they change nothing.
-            let judged = self
-                .prepare(call, finish, cancel)
-                .map(|action| (self.policy().judge(action.tool, &action.effects), action));
-            let mut may_write = false;
-            let cleared = match judged {
-                Ok((Verdict::Allow { read_only: true }, action)) if !action.effects.is_empty() => {
-                    readers.push((call, action));
-                    continue;
+            let judged = || self.prepare(call, finish, cancel).map(|action| (self.judge(&action), action));
+            let company_of =
+                |judged: &Result<_, _>| judged.as_ref().ok().and_then(|(verdict, action)| company(action, verdict));
+            // Judged before the waiting calls have run, which is sound only for readers: they change nothing.
+            let mut next = judged();
+            if company_of(&next) != kind {
+                self.run_together(mem::take(&mut waiting), cancel).await?;
+                next = if kind == Some(Company::Delegations) { judged() } else { next };
+                kind = company_of(&next);
+            }
+            match next {
+                Ok((_, action)) if kind.is_some() => waiting.push((call, action)),
+                Ok((verdict, action)) => {
+                    let subject = action.subject.clone();
+                    let (output, saved) = self.perform(&call.id, action, verdict, cancel).await;
+                    self.conclude(call, subject, output).and(saved)?;
                 }
-                judged => {
-                    self.run(mem::take(&mut readers), cancel).await?;
-                    match judged {
-                        Ok((verdict, action)) => {
-                            may_write = verdict != Verdict::Allow { read_only: true };
-                            self.clear(call, action, verdict, cancel).await
-                        }
-                        Err(problem) => {
-                            self.user.tell(Event::ToolStart {
-                                id: call.id.clone(),
-                                tool: call.name.clone(),
-                                subject: String::new(),
-                            });
-                            Err(Unrun::Faulty(problem))
-                        }
-                    }
+                Err(problem) => {
+                    self.announce(&call.id, &call.name, "");
+                    self.conclude(call, String::new(), Output::error(problem))?;
                 }
-            };
-            match cleared {
-                Ok(action) if may_write => self.run_undoably(call, action, cancel).await?,
-                Ok(action) => self.run(vec![(call, action)], cancel).await?,
-                Err(Unrun::Refused(why)) => self.conclude(call, Output::error(why).summed_up("not run"), true)?,
-                Err(Unrun::Faulty(why)) => self.conclude(call, Output::error(why), false)?,
             }
         }
-        self.run(readers, cancel).await
+        self.run_together(waiting, cancel).await
     }
 
     fn prepare(&self, call: &ToolCall, finish: Finish, cancel: &CancellationToken) -> Result<Action, String> {
@@ -87,135 +83,88 @@ impl Agent {
         tools::prepare(&call.name, arguments, self.context(&call.id, cancel)).map_err(|error| format!("{error:#}"))
     }
 
-    /// Returns the action if it may run.
-    async fn clear(
+    /// Clears an action and runs it. The error is that of its checkpoint, and ends the turn.
+    pub(super) async fn perform(
         &self,
-        call: &ToolCall,
+        id: &str,
         action: Action,
         verdict: Verdict,
         cancel: &CancellationToken,
-    ) -> Result<Action, Unrun> {
-        let mut advice = None;
-        let unrun = match verdict {
-            Verdict::Allow { .. } => return Ok(action),
-            _ if cancel.is_cancelled() => Unrun::Refused(NOT_RUN.into()),
-            Verdict::Deny(reason) => denied(&reason),
-            Verdict::Ask { reason, rules, level } if !self.user.is_present => {
-                advice = Some(format!("refused {}, as it {reason}; {}", action.tool, remedy(&rules, level)));
-                Unrun::Refused(format!(
-                    "Refused: it {reason}, which needs the user's approval, and nobody is there to ask. Do what you can without it, and say what is left."
-                ))
-            }
-            Verdict::Ask { reason, rules, .. } => match self.ask_approval(&action, reason, &rules, cancel).await {
-                // The user may have switched to a read-only mode meanwhile.
-                Ok(()) => match self.policy().judge(action.tool, &action.effects) {
-                    Verdict::Deny(reason) => denied(&reason),
-                    _ => return Ok(action),
-                },
-                Err(unrun) => unrun,
-            },
-        };
-        self.user.tell(start_event(call, &action));
-        advice.into_iter().for_each(|advice| self.user.notice(advice));
-        Err(unrun)
-    }
-
-    async fn ask_approval(
-        &self,
-        action: &Action,
-        reason: String,
-        rules: &[Rule],
-        cancel: &CancellationToken,
-    ) -> Result<(), Unrun> {
-        let diff = match action.preview.as_ref().map(|preview| preview()).transpose() {
-            Ok(diff) => diff,
-            Err(error) => {
-                // A call that would fail is not worth a question, but its error may quote a file that needs one.
-                let reads: Vec<_> =
-                    action.effects.iter().filter(|effect| matches!(effect, Effect::Read(_))).cloned().collect();
-                if matches!(self.policy().judge(action.tool, &reads), Verdict::Allow { .. }) {
-                    return Err(Unrun::Faulty(format!("{error:#}")));
-                }
-                None
-            }
-        };
-        // A rule is saved as it stands.
-        let holds_key = |rule: &Rule| self.user.redactor.redact(rule.to_string()) != rule.to_string();
-        let rules = if rules.iter().any(holds_key) { &[] } else { rules };
-        let question = Question::Approval {
-            tool: action.tool.into(),
-            subject: action.subject.clone(),
-            reason,
-            diff,
-            rules: rules.iter().map(Rule::to_string).collect(),
-        };
-        let _lap = self.stopwatch.lap(|tally| &mut tally.questions_ms);
-        match self.user.ask(question, cancel).await.ok_or(Unrun::Refused(NOT_RUN.into()))? {
-            Answer::Once => Ok(()),
-            Answer::Always => {
-                if let Err(error) = self
-                    .change_policy(|policy| policy.allow(rules))
-                    .and_then(|()| self.project.borrow_mut().save_rules(rules))
-                {
-                    self.user.notice(format!("the rule was not saved: {error:#}"));
-                }
-                Ok(())
-            }
-            Answer::No { comment } | Answer::Text(comment) if !comment.trim().is_empty() => {
-                Err(Unrun::Refused(format!("The user declined, and says: {comment}")))
-            }
-            Answer::No { .. } | Answer::Text(_) => Err(Unrun::Refused(
-                "The user declined. Do not try it again; go on without it, or ask what to do.".into(),
-            )),
+    ) -> (Output, Result<()>) {
+        let reach = self.reach(&action.effects).filter(|_| verdict != Verdict::Allow { read_only: true });
+        let (tool, subject) = (action.tool, action.subject.clone());
+        let announce = || self.announce(id, tool, &subject);
+        if let Err(output) = self.clear(&action, verdict, announce, cancel).await {
+            return (output, Ok(()));
         }
-    }
-
-    async fn run_undoably(&self, call: &ToolCall, action: Action, cancel: &CancellationToken) -> Result<()> {
-        if !cancel.is_cancelled()
-            && let Err(error) = self.save_before(&action.effects, cancel).await
-            && !cancel.is_cancelled()
-        {
-            self.user.tell(start_event(call, &action));
-            self.conclude(
-                call,
-                Output::error("Not run: termigo could not save a checkpoint first.").summed_up("not run"),
-                true,
-            )?;
-            return Err(error);
-        }
-        let ran = self.checkpoints.during(self.run(vec![(call, action)], cancel)).await;
-        ran.and(self.save_after().await)
-    }
-
-    async fn run(&self, actions: Vec<(&ToolCall, Action)>, cancel: &CancellationToken) -> Result<()> {
-        let start = |(call, action): (_, Action)| async move {
-            self.user.tell(start_event(call, &action));
-            let output = if cancel.is_cancelled() { Ok(Output::error(NOT_RUN)) } else { action.run.await };
-            (call, action.subject, output.unwrap_or_else(|error| Output::error(format!("{error:#}"))))
+        let run = async {
+            let _lap = self.stopwatch.lap(|tally| &mut tally.tools_ms);
+            self.run(id, action, cancel).await
         };
-        let _lap = self.stopwatch.lap(|tally| &mut tally.tools_ms);
-        let mut outputs = stream::iter(actions).map(start).buffered(MAX_CONCURRENT);
-        while let Some((call, path, output)) = outputs.next().await {
-            if let Some(text) = output.diff.clone().filter(|_| self.user.is_present) {
-                self.recent.borrow_mut().keep(ShownDiff { call_id: call.id.clone(), path, text });
-            }
-            self.conclude(call, output, false)?;
+        let (output, saved) = match reach {
+            Some(reach) => self.undoably(reach, run, cancel).await,
+            None => (Some(run.await), Ok(())),
+        };
+        let mut output = output.unwrap_or_else(|| {
+            announce();
+            Output::refusal("Not run: termigo could not save a checkpoint first.")
+        });
+        if let Some(afterword) = output.afterword.take() {
+            let _lap = self.stopwatch.lap(|tally| &mut tally.tools_ms);
+            output.text.extend(cancel.run_until_cancelled(afterword).await.flatten().map(|more| format!("\n{more}")));
         }
-        Ok(())
+        (output, saved.and(self.track_jobs()))
     }
 
-    fn conclude(&self, call: &ToolCall, output: Output, is_refused: bool) -> Result<()> {
-        let Output { text, is_error, summary, image, diff, entry } = output;
-        let output = self.user.redactor.redact(text);
-        entry.map_or(Ok(()), |entry| self.session.borrow_mut().record(entry))?;
+    async fn run(&self, id: &str, action: Action, cancel: &CancellationToken) -> Output {
+        self.announce(id, action.tool, &action.subject);
+        let output = if cancel.is_cancelled() { Ok(Output::error(NOT_RUN)) } else { action.run.await };
+        output.unwrap_or_else(|error| Output::error(format!("{error:#}")))
+    }
+
+    async fn run_together(&self, actions: Vec<(&ToolCall, Action)>, cancel: &CancellationToken) -> Result<()> {
+        let is_delegating = actions.iter().any(|(_, action)| action.effects == [Effect::Delegate]);
+        let start = |(call, action): (&'_ ToolCall, Action)| {
+            let (call, subject) = (call.clone(), action.subject.clone());
+            async move { (self.run(&call.id, action, cancel).await, call, subject) }
+        };
+        let run = async {
+            let _lap = self.stopwatch.lap(|tally| &mut tally.tools_ms);
+            let mut outputs = stream::iter(actions).map(start).buffered(MAX_CONCURRENT);
+            // None is dropped half way, which could leave a checkpoint or a worktree open.
+            let mut recorded = Ok(());
+            while let Some((output, call, subject)) = outputs.next().await {
+                recorded = recorded.and_then(|()| self.conclude(&call, subject, output));
+            }
+            recorded
+        };
+        if is_delegating { self.standing_aside(run, cancel).await } else { run.await }
+    }
+
+    fn announce(&self, id: &str, tool: &str, subject: &str) {
+        self.user.tell(Event::ToolStart { id: id.into(), tool: tool.into(), subject: subject.into() });
+    }
+
+    fn conclude(&self, call: &ToolCall, subject: String, mut output: Output) -> Result<()> {
+        self.auto.observe(&output);
+        if let Some(text) = output.diff.clone().filter(|_| self.user.is_present) {
+            self.recent.borrow_mut().keep(ShownDiff { call_id: call.id.clone(), path: subject, text });
+        }
+        output.text = self.user.redactor.redact(output.text);
+        output.entry.take().map_or(Ok(()), |entry: Entry| self.session.borrow_mut().record(entry))?;
         self.record(Message::Tool(ToolResult {
             call_id: call.id.clone(),
-            output: output.clone(),
-            is_error,
-            images: image.into_iter().collect(),
+            output: output.text.clone(),
+            is_error: output.is_error,
+            images: output.image.take().into_iter().collect(),
         }))?;
-        self.user.tell(Event::ToolResult { id: call.id.clone(), is_error, is_refused, summary, output, diff });
+        self.show_result(&call.id, output);
         Ok(())
+    }
+
+    pub(super) fn show_result(&self, id: &str, output: Output) {
+        let Output { text: output, is_error, is_refused, summary, diff, .. } = output;
+        self.user.tell(Event::ToolResult { id: id.into(), is_error, is_refused, summary, output, diff });
     }
 
     /// The tool and subject of a call, as `Event::ToolStart` gives them. Nothing is run.
@@ -227,48 +176,42 @@ impl Agent {
     /// `!command`. It is the user's own, so the gate has no say; the model sees it with the next prompt.
     pub async fn run_users_command(&self, line: &str, cancel: &CancellationToken) -> Result<()> {
         let id = format!("user-{}", self.session.borrow().state.messages.len());
-        let action = tools::users_command(line, self.context(&id, cancel));
-        self.user.tell(Event::ToolStart { id: id.clone(), tool: action.tool.into(), subject: action.subject });
-        let Output { text, is_error, summary, .. } =
-            action.run.await.unwrap_or_else(|error| Output::error(format!("{error:#}")));
-        let output = self.user.redactor.redact(text);
-        let attachments = vec![prompt::users_command(&output)];
-        self.user.tell(Event::ToolResult { id, is_error, is_refused: false, summary, output, diff: None });
+        let output = self.run(&id, tools::users_command(line, self.context(&id, cancel)), cancel).await;
+        let attachments = vec![prompt::users_command(&self.user.redactor.redact(output.text.clone()))];
+        self.show_result(&id, output);
         self.record(Message::User(Prompt { text: format!("!{line}"), attachments, images: Vec::new() }))?;
+        self.track_jobs()?;
         self.session.borrow_mut().sync()
     }
 
-    fn context(&self, call_id: &str, cancel: &CancellationToken) -> Context {
+    pub(super) fn context(&self, call_id: &str, cancel: &CancellationToken) -> Context {
         Context {
             call_id: call_id.to_owned(),
             workspace: self.workspace.clone(),
             user: self.user.clone(),
             policy: self.policy(),
             session: self.session.clone(),
-            settings: self.settings.clone(),
+            settings: self.shared.settings.clone(),
             max_output: self.max_output(),
+            takes_pdfs: self.active_model().facts.pdfs,
+            kit: self.kit.clone(),
+            caller: self.me.clone(),
             cancel: cancel.clone(),
         }
     }
 }
 
-fn denied(reason: &str) -> Unrun {
-    Unrun::Refused(format!("Refused: {reason}."))
-}
+impl Caller for Agent {
+    fn permit(self: Rc<Self>, action: Action, cancel: CancellationToken) -> LocalBoxFuture<'static, Result<()>> {
+        Box::pin(async move { Agent::permit(&self, &action, &cancel).await })
+    }
 
-fn start_event(call: &ToolCall, action: &Action) -> Event {
-    Event::ToolStart { id: call.id.clone(), tool: action.tool.into(), subject: action.subject.clone() }
-}
-
-/// The flags that would let the call through.
-fn remedy(rules: &[Rule], level: Option<Approval>) -> String {
-    let by_rules: Vec<_> = rules.iter().map(|rule| format!("--allow {}", shell::quote(&rule.to_string()))).collect();
-    let by_level =
-        level.map(|level| if level == Approval::Yolo { "--yolo".to_owned() } else { format!("--approval {level}") });
-    let ways: Vec<_> = Some(by_rules.join(" ")).filter(|flags| !flags.is_empty()).into_iter().chain(by_level).collect();
-    if ways.is_empty() {
-        "with --deny rules in force, only an answer in an interactive session allows it".into()
-    } else {
-        format!("allow it with {}", ways.join(" or "))
+    fn delegate(
+        self: Rc<Self>,
+        orders: Vec<Order>,
+        call_id: String,
+        cancel: CancellationToken,
+    ) -> LocalBoxFuture<'static, Result<Output>> {
+        Box::pin(async move { self.run_tasks(orders, &call_id, &cancel).await })
     }
 }

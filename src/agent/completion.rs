@@ -38,7 +38,7 @@ impl Agent {
             completion.usage.map(|usage| Usage { cost_usd: usage.cost_usd.or(model.facts.cost(&usage)), ..usage });
         let usage = usage.or(completion.failure.is_none().then(Usage::default));
         if completion.failure.as_ref().is_none_or(|failure| failure.kind != FailureKind::Unreachable) {
-            self.stopwatch.count(|tally| {
+            self.main().stopwatch.count(|tally| {
                 (tally.requests, tally.sent_bytes) = (tally.requests + 1, tally.sent_bytes + sent_bytes);
                 tally.usage += usage.unwrap_or_default();
             });
@@ -53,8 +53,9 @@ impl Agent {
         }
         if let Some(usage) = usage {
             self.user.tell(Event::Usage(usage));
-            // A reply in the conversation carries its own usage, but a failed one is billed too.
-            if completion.failure.is_some() || audience == Audience::Termigo {
+            // A reply in the main conversation carries its own usage, but all others are billed too.
+            let is_lost = completion.failure.is_some() || completion.finish() == Finish::Refusal;
+            if is_lost || audience == Audience::Termigo || self.parent.is_some() {
                 self.record_spending(model.name(), usage)?;
             }
         }

@@ -42,8 +42,34 @@ impl Guards {
 
     /// Before each step. The user is told which one fired.
     pub fn check(&mut self, agent: &Agent) -> Result<Option<StopReason>> {
-        let (tally, resuming) = (agent.stopwatch.so_far(), agent.user.way_to_continue());
-        let is_slow = tally.tools_ms - std::mem::replace(&mut self.tools_ms, tally.tools_ms) >= SLOW_MS;
+        self.note_step(agent);
+        let resuming = agent.user.way_to_continue();
+        let (rounds, is_waiting) = self.circle();
+        let is_loop = rounds >= if is_waiting { SLOW_ROUNDS_TO_STOP } else { ROUNDS_TO_STOP };
+        let looping = is_loop.then(|| {
+            let why = format!("a loop: the model repeated the same calls {rounds} times, with the same results; give it a hint, or let it go on with {resuming}");
+            (StopReason::Repetition, why)
+        });
+        let too_long = (self.steps >= self.max_steps).then(|| {
+            let limit = counted(self.max_steps as usize, "model call");
+            (
+                StopReason::MaxTurns,
+                format!("at the step limit of {limit}; {resuming} allows more, and so does --max-turns"),
+            )
+        });
+        if let Some((reason, why)) = self.too_dear(agent).or(looping).or(too_long) {
+            agent.user.notice(format!("stopped {why}"));
+            return Ok(Some(reason));
+        }
+        self.steps += 1;
+        let is_new_circle = rounds == ROUNDS_TO_WARN && !is_waiting && !std::mem::replace(&mut self.has_warned, true);
+        self.has_warned &= rounds >= ROUNDS_TO_WARN;
+        is_new_circle.then(|| agent.record(Message::Note(prompt::REPEATING.into()))).transpose().map(|_| None)
+    }
+
+    fn note_step(&mut self, agent: &Agent) {
+        let tools_ms = agent.stopwatch.so_far().tools_ms;
+        let is_slow = tools_ms - std::mem::replace(&mut self.tools_ms, tools_ms) >= SLOW_MS;
         match fingerprint(&agent.session.borrow().state.messages)
             .filter(|_| self.steps > 0 && !agent.queue.has_steering())
         {
@@ -51,47 +77,21 @@ impl Guards {
             None => self.recent.clear(),
         }
         self.recent.drain(..self.recent.len().saturating_sub(MAX_PERIOD * SLOW_ROUNDS_TO_STOP));
-        let (rounds, is_waiting) = self.circle();
-        let limit = agent.settings.max_cost.map(|limit| limit.0);
-        if self.steps == 1 && limit.is_some() && tally.usage.cost_usd.is_none() {
+    }
+
+    /// The limit is for the turn, with all its sub-agents.
+    fn too_dear(&self, agent: &Agent) -> Option<(StopReason, String)> {
+        let (limit, cost) = (agent.shared.settings.max_cost?.0, agent.main().stopwatch.so_far().usage.cost_usd);
+        if self.steps == 1 && agent.parent.is_none() && cost.is_none() {
             agent.user.notice(
                 "this model's price is unknown, so the cost limit cannot hold; limit its steps with --max-turns",
             );
         }
-        let (reason, why) = match limit.zip(tally.usage.cost_usd).filter(|(limit, cost)| cost >= limit) {
-            Some((limit, cost)) => {
-                let (limit, cost) = (dollars(limit), dollars(cost));
-                (
-                    StopReason::MaxCost,
-                    format!(
-                        "at the cost limit of {limit} (--max-cost), with {cost} spent; {resuming} allows as much again"
-                    ),
-                )
-            }
-            None if rounds >= if is_waiting { SLOW_ROUNDS_TO_STOP } else { ROUNDS_TO_STOP } => (
-                StopReason::Repetition,
-                format!(
-                    "a loop: the model repeated the same calls {rounds} times, with the same results; give it a hint, or let it go on with {resuming}"
-                ),
-            ),
-            None if self.steps >= self.max_steps => (
-                StopReason::MaxTurns,
-                format!(
-                    "at the step limit of {}; {resuming} allows more, and so does --max-turns",
-                    counted(self.max_steps as usize, "model call")
-                ),
-            ),
-            None => {
-                self.steps += 1;
-                let is_new_circle =
-                    rounds == ROUNDS_TO_WARN && !is_waiting && !std::mem::replace(&mut self.has_warned, true);
-                self.has_warned &= rounds >= ROUNDS_TO_WARN;
-                return if is_new_circle { agent.record(Message::Note(prompt::REPEATING.into())) } else { Ok(()) }
-                    .map(|()| None);
-            }
-        };
-        agent.user.notice(format!("stopped {why}"));
-        Ok(Some(reason))
+        let (cost, limit, resuming) =
+            (dollars(cost.filter(|cost| *cost >= limit)?), dollars(limit), agent.main().user.way_to_continue());
+        let why =
+            format!("at the cost limit of {limit} (--max-cost), with {cost} spent; {resuming} allows as much again");
+        Some((StopReason::MaxCost, why))
     }
 
     /// How often the last steps have come round, and whether one of them is slow.

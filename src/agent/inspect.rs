@@ -26,6 +26,9 @@ pub struct Recent {
     pub(super) request: Option<Asked>,
     /// At most, going by the last request that did not fit.
     pub(super) bytes_per_token: Option<f64>,
+    /// The names of the models that do.
+    pub(super) refuse_images: Vec<String>,
+    pub(super) refuse_pdfs: Vec<String>,
 }
 
 pub struct ShownDiff {
@@ -82,7 +85,8 @@ impl Agent {
 
     pub fn show_status(&self) {
         if self.user.is_present {
-            self.user.show(Event::Status(self.status()));
+            let main = self.main();
+            main.user.show(Event::Status(main.status()));
         }
     }
 

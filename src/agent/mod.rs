@@ -1,196 +1,179 @@
-//! The turn loop: ask the model, run what it calls, and repeat until it is done.
+//! An agent: a conversation with a model, and all that it takes to carry a turn of it through. The loop is in `turn`.
 //! It names no provider, no tool and no front end.
 
 mod attach;
+mod auto;
 mod calls;
 mod compaction;
 mod completion;
+mod consult;
+mod crew;
+mod delegate;
+mod gate;
 mod guards;
 mod inspect;
+mod memory;
 pub mod prompt;
 mod queue;
 mod recovery;
+mod routes;
 mod stopwatch;
+mod turn;
 mod undo;
 
 use std::{
     cell::{Cell, RefCell},
-    num::NonZeroU32,
-    rc::Rc,
+    rc::{Rc, Weak},
     sync::Arc,
 };
 
 use anyhow::Result;
-use tokio::sync::Mutex;
-use tokio_util::sync::CancellationToken;
+use tokio::sync::{Mutex, OwnedSemaphorePermit};
 
-use guards::Guards;
+use crew::Crew;
 pub use inspect::{Recent, ShownDiff};
 pub use queue::Queue;
-pub use recovery::Fallbacks;
-pub use stopwatch::Stopwatch;
+use recovery::Fallbacks;
+pub use routes::Routes;
+use stopwatch::Stopwatch;
+pub use turn::{Task, Turn, Wish};
 pub use undo::listed;
 
 use crate::{
     checkpoint::Checkpoints,
     config::{Project, Settings},
+    knowledge::library::Library,
     net,
     policy::Policy,
-    protocol::{Effort, Event, Message, Mode, StopReason, Usage},
-    provider::{Finish, Model},
-    store::{Entry, MarkKind, Session},
-    tools::User,
+    protocol::{Effort, Message, Mode, Usage},
+    provider::Model,
+    store::{Entry, Session},
+    tools::{Kit, User},
     workspace::Workspace,
 };
 
 /// Taken for a model whose window is unknown, in tokens.
 const ASSUMED_WINDOW: u64 = 64_000;
 
+const DEFAULT_TASK_DEPTH: u32 = 2;
+
+/// What a session's main agent and its sub-agents have in common.
+pub struct Shared {
+    pub settings: Rc<Settings>,
+    pub checkpoints: Checkpoints,
+    pub crew: Crew,
+    project: Rc<RefCell<Project>>,
+    policy: RefCell<Arc<Policy>>,
+    routes: Rc<Routes>,
+    /// Held by whoever is asking the user.
+    floor: Mutex<()>,
+    /// Held by whoever is writing to the checkpoint.
+    recorder: Mutex<()>,
+    running_commands: Cell<u32>,
+    has_named_uncovered: Cell<bool>,
+}
+
+impl Shared {
+    pub fn new(
+        settings: Rc<Settings>,
+        project: Rc<RefCell<Project>>,
+        policy: Policy,
+        checkpoints: Checkpoints,
+        routes: Rc<Routes>,
+    ) -> Self {
+        let (floor, recorder, running_commands, has_named_uncovered) = Default::default();
+        let (crew, policy) = (Crew::new(&settings), RefCell::new(Arc::new(policy)));
+        Self {
+            settings,
+            checkpoints,
+            crew,
+            project,
+            policy,
+            routes,
+            floor,
+            recorder,
+            running_commands,
+            has_named_uncovered,
+        }
+    }
+}
+
+/// What an agent is made of.
+pub struct Parts {
+    pub shared: Rc<Shared>,
+    pub session: Session,
+    pub model: Model,
+    pub workspace: Workspace,
+    pub user: Rc<User>,
+    pub queue: Rc<Queue>,
+    pub kit: Kit,
+    /// For a sub-agent, with its own number.
+    pub parent: Option<(Rc<Agent>, u64)>,
+}
+
 /// Slash commands read and change it while a turn runs, so nothing here stays borrowed across an `await`.
 pub struct Agent {
+    pub shared: Rc<Shared>,
     pub session: Rc<RefCell<Session>>,
     /// As it was chosen; see `active_model`.
     pub model: RefCell<Model>,
     pub fallbacks: Fallbacks,
-    pub policy: RefCell<Arc<Policy>>,
-    pub settings: Rc<Settings>,
-    pub project: Rc<RefCell<Project>>,
     pub workspace: Rc<Workspace>,
-    pub checkpoints: Checkpoints,
     pub user: Rc<User>,
-    pub queue: Rc<Queue>,
-    pub client: Mutex<net::Client>,
     pub recent: RefCell<Recent>,
-    pub stopwatch: Stopwatch,
-    pub has_named_uncovered: Cell<bool>,
-}
-
-pub enum Task {
-    Prompt {
-        text: String,
-        piped: Option<String>,
-    },
-    /// The last turn goes on, for so many steps.
-    Continue(Option<NonZeroU32>),
-}
-
-/// What a turn has come to so far.
-#[derive(Default)]
-pub struct Turn {
-    pub answer: String,
-    pub usage: Usage,
-    /// Its prompt is in the log.
-    pub has_begun: bool,
+    queue: Rc<Queue>,
+    kit: Rc<Kit>,
+    client: Mutex<net::Client>,
+    stopwatch: Stopwatch,
+    auto: auto::Auto,
+    /// Whatever the session's mode.
+    is_read_only: Cell<bool>,
+    me: Weak<Agent>,
+    parent: Option<Rc<Agent>>,
+    /// 0 for the main agent, which also needs no seat.
+    number: u64,
+    seat: Cell<Option<OwnedSemaphorePermit>>,
 }
 
 impl Agent {
-    pub async fn run_turn(&self, task: Task, turn: &mut Turn, cancel: &CancellationToken) -> Result<StopReason> {
-        let guards = Guards::new(&self.settings, if let Task::Continue(steps) = task { steps } else { None });
-        let killed = self.killed_record();
-        self.stopwatch.restart();
-        self.begin(task, cancel).await?;
-        turn.has_begun = true;
-        if let Some(key) = killed {
-            // Undoing that turn will say what is wrong with it.
-            let _ = self.checkpoints.settle(key).await;
-        }
-        let stopped = self.work(guards, turn, cancel).await;
-        let ended = self.end(*stopped.as_ref().unwrap_or(&StopReason::Error), turn).await;
-        stopped.and_then(|reason| ended.map(|()| reason))
+    pub fn new(parts: Parts) -> Rc<Self> {
+        let Parts { shared, session, model, workspace, user, queue, kit, parent } = parts;
+        let (parent, number) = parent.unzip();
+        let depth = std::iter::successors(parent.as_ref(), |above| above.parent.as_ref()).count() as u32;
+        let may_delegate = depth < shared.settings.max_task_depth.unwrap_or(DEFAULT_TASK_DEPTH);
+        workspace.restore_seen(&session.state.seen);
+        Rc::new_cyclic(|me| Self {
+            session: Rc::new(RefCell::new(session)),
+            model: RefCell::new(model),
+            fallbacks: Fallbacks::new(shared.routes.fallbacks.clone()),
+            workspace: Rc::new(workspace),
+            user,
+            recent: RefCell::default(),
+            queue,
+            kit: Rc::new(if may_delegate { kit } else { kit.without_delegation() }),
+            client: Mutex::new(net::Client::new(&shared.settings)),
+            stopwatch: Stopwatch::default(),
+            auto: auto::Auto::default(),
+            is_read_only: Cell::new(false),
+            me: me.clone(),
+            parent,
+            number: number.unwrap_or(0),
+            seat: Cell::new(None),
+            shared,
+        })
     }
 
-    async fn begin(&self, task: Task, cancel: &CancellationToken) -> Result<()> {
-        let (label, message) = match task {
-            Task::Prompt { text, piped } => {
-                let prompt = self.attach(text, piped, cancel).await?;
-                (prompt.subject().to_owned(), Some(Message::User(prompt)))
-            }
-            Task::Continue(_) => {
-                let state = &self.session.borrow().state;
-                let task =
-                    state.ledger.timeline.undoable().map_or("", |mark| mark.label.trim_start_matches("/continue "));
-                (format!("/continue {task}"), prompt::continuation(&state.messages)?)
-            }
-        };
-        let mark = self.session.borrow().mark(MarkKind::Turn, &label);
-        self.session.borrow_mut().record(Entry::Mark(mark))?;
-        self.note_mode()?;
-        message.map_or(Ok(()), |message| self.record(message))?;
-        self.queue.release();
-        Ok(())
+    /// The one that the user talks to.
+    fn main(&self) -> &Self {
+        self.parent.as_ref().map_or(self, |parent| parent.main())
     }
 
-    async fn work(&self, mut guards: Guards, turn: &mut Turn, cancel: &CancellationToken) -> Result<StopReason> {
-        loop {
-            if cancel.is_cancelled() {
-                return Ok(StopReason::Interrupted);
-            }
-            if let Some(reason) = guards.check(self)? {
-                return Ok(reason);
-            }
-            self.catch_up(cancel).await?;
-            let Some(completed) = cancel.run_until_cancelled(self.next_reply()).await else { continue };
-            let (reply, finish) = completed?;
-            turn.answer = reply.text();
-            if finish == Finish::Refusal {
-                let name = self.active_model().name();
-                self.user.error(format!("{name} declined to answer; reword the request, or use another model"));
-                return self.record_spending(name, reply.usage).map(|()| StopReason::Refusal);
-            }
-            let calls: Vec<_> = reply.calls().cloned().collect();
-            self.record(Message::Assistant(reply))?;
-            self.show_status();
-            match finish {
-                _ if !calls.is_empty() => self.run_calls(&calls, finish, cancel).await?,
-                _ if self.queue.has_steering() => {}
-                Finish::Pause => {}
-                Finish::Length => {
-                    let resuming = self.user.way_to_continue();
-                    self.user.notice(format!(
-                        "the answer was cut off at the model's output limit; {resuming} gets the rest"
-                    ));
-                    return Ok(StopReason::MaxTokens);
-                }
-                Finish::Stop | Finish::Refusal => {
-                    if turn.answer.trim().is_empty() {
-                        self.user.notice("the model's answer is empty");
-                    }
-                    return Ok(StopReason::EndTurn);
-                }
-            }
-        }
-    }
-
-    async fn end(&self, reason: StopReason, turn: &mut Turn) -> Result<()> {
-        self.fallbacks.dismiss();
-        self.end_checkpoint().await;
-        let tally = self.stopwatch.read(reason);
-        turn.usage += tally.usage;
-        if reason == StopReason::Interrupted {
-            self.record(Message::Note(prompt::INTERRUPTED.into()))?;
-        }
-        let mut session = self.session.borrow_mut();
-        let recorded = session.record(Entry::TurnEnd(tally));
-        session.sync().and(recorded)
-    }
-
-    /// Tells the model what the user has said and changed during the last step.
-    async fn catch_up(&self, cancel: &CancellationToken) -> Result<()> {
-        self.note_mode()?;
-        while let Some(text) = self.queue.next_steering() {
-            self.user.show(Event::Entered { text: text.clone() });
-            let attached = self.attach(text.clone(), None, cancel).await;
-            if let Err(error) = attached.and_then(|prompt| self.record(Message::User(prompt))) {
-                self.user.error(format!("{error:#}"));
-                self.user.show(Event::Returned { text });
-            }
-            self.queue.release();
-        }
-        Ok(())
+    fn is_in_worktree(&self) -> bool {
+        self.workspace.root != self.main().workspace.root
     }
 
     /// Whatever the message told the model of a file is recorded with it.
-    fn record(&self, message: Message) -> Result<()> {
+    pub fn record(&self, message: Message) -> Result<()> {
         let mut session = self.session.borrow_mut();
         session.record(Entry::Message(message))?;
         let seen = self.workspace.take_newly_seen();
@@ -200,7 +183,7 @@ impl Agent {
     }
 
     fn record_spending(&self, model: String, usage: Usage) -> Result<()> {
-        self.session.borrow_mut().record(Entry::Spent { model, usage })
+        self.main().session.borrow_mut().record(Entry::Spent { model, usage })
     }
 
     /// It binds the very next call. The model hears of it before its next step, so that the log never shows a reply
@@ -217,24 +200,29 @@ impl Agent {
         note.map_or(Ok(()), |note| self.record(note))
     }
 
-    /// The one that the next request goes to, with what the session has learnt of its window.
-    pub fn active_model(&self) -> Model {
-        let mut model = self.fallbacks.standing_in().unwrap_or_else(|| self.model.borrow().clone());
-        let learnt = self.session.borrow().state.ledger.windows.get(&model.name()).copied();
-        model.facts.window = [model.facts.window, learnt].into_iter().flatten().min();
-        model
-    }
-
     pub fn policy(&self) -> Arc<Policy> {
-        self.policy.borrow().clone()
+        let mut policy = self.shared.policy.borrow().clone();
+        // Where that fails, the worktree counts as a secret place outside the workspace.
+        if let Some(Ok(moved)) = self.is_in_worktree().then(|| policy.moved_to(&self.workspace.root)) {
+            policy = Arc::new(moved);
+        }
+        if self.is_read_only.get() && policy.mode == Mode::Build {
+            Arc::make_mut(&mut policy).mode = Mode::Explore;
+        }
+        policy
     }
 
     pub fn change_policy<T>(&self, change: impl FnOnce(&mut Policy) -> T) -> T {
-        change(Arc::make_mut(&mut self.policy.borrow_mut()))
+        change(Arc::make_mut(&mut self.shared.policy.borrow_mut()))
+    }
+
+    pub fn with_library<T>(&self, work: impl FnOnce(&Library) -> T) -> T {
+        let (workspace, policy) = (&self.workspace, self.policy());
+        work(&Library { home: &workspace.home, workspace: &workspace.root, may_read: &|path| policy.may_list(path) })
     }
 
     pub fn effort(&self) -> Option<Effort> {
-        self.session.borrow().state.ledger.effort.or(self.settings.effort)
+        self.main().session.borrow().state.ledger.effort.or(self.shared.settings.effort)
     }
 
     /// About an eighth of the window, at four bytes to the token.

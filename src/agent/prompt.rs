@@ -1,16 +1,18 @@
 //! What the model is told by termigo itself: the fixed system prompt, and the notes that are appended later.
 
-use std::{fmt::Write, path::Path};
+use std::fmt::Write;
 
 use anyhow::{Context, Result};
-use jiff::Timestamp;
 
+use super::Agent;
 use crate::{
-    knowledge::Instructions,
+    knowledge::{
+        self, Instructions,
+        library::{Kind, Library},
+    },
     platform,
-    protocol::{Message, Mode, ToolList, ToolSpec},
+    protocol::{Message, Mode, ToolList, gist},
     provider::Model,
-    tools,
 };
 
 const SYSTEM: &str = include_str!("system.txt");
@@ -20,8 +22,12 @@ const LARGE_WINDOW: u64 = 100_000;
 
 pub const INTERRUPTED: &str = "The user interrupted the last turn. Do not take it up again unless asked.";
 
+/// For the descriptions of skills and agents, with the lean tool list and with the full one.
+const LIBRARY_BYTES: [usize; 2] = [1500, 4000];
+const MAX_DESCRIPTION_BYTES: usize = 240;
+
 /// The full list is for models that the catalog knows to be large.
-pub fn tool_list(model: &Model) -> ToolList {
+fn tool_list(model: &Model) -> ToolList {
     if model.facts.max_output.is_some() && model.facts.window.is_some_and(|window| window >= LARGE_WINDOW) {
         ToolList::Full
     } else {
@@ -29,24 +35,70 @@ pub fn tool_list(model: &Model) -> ToolList {
     }
 }
 
-pub fn system(workspace: &Path, offered: &[ToolSpec], instructions: &[Instructions]) -> String {
-    let mut prompt = SYSTEM.to_owned();
-    let others: Vec<_> = tools::names().filter(|name| offered.iter().all(|tool| tool.name != *name)).collect();
-    if !others.is_empty() {
-        let _ = write!(prompt, "\nMore tools, through find_tools: {}.", others.join(", "));
+impl Agent {
+    /// Fixes the system prompt and the tool list of a session that has none yet. `role` comes last.
+    pub fn give_prompt(&self, role: &str) -> Result<()> {
+        if !self.session.borrow().needs_prompt() {
+            return Ok(());
+        }
+        let (workspace, policy) = (&self.workspace, self.policy());
+        let (instructions, mut notices) =
+            knowledge::instructions(&workspace.home, &self.main().workspace.root, |path| policy.may_list(path));
+        let list = self.shared.settings.tools.unwrap_or_else(|| tool_list(&self.model.borrow()));
+        let (tools, others) = self.kit.specs(list);
+        let mut prompt = SYSTEM.to_owned();
+        if !others.is_empty() {
+            write!(prompt, "\nMore tools, through find_tools: {}.", others.join(", "))?;
+        }
+        // The folder's own path is left out: models then spell it out in every call, small ones wrongly, and without
+        // it one cached prefix serves every project.
+        let git = if platform::files::git_root(&workspace.root).is_some() { ", in a git repository" } else { "" };
+        let (system, now) = (platform::device::description(), platform::today());
+        write!(
+            prompt,
+            "\nThe workspace is the current folder{git}; give paths relative to it.\nSystem: {system}. Date: {now}."
+        )?;
+        let room = LIBRARY_BYTES[usize::from(list == ToolList::Full)];
+        self.with_library(|library| {
+            let agents = self.kit.may_delegate().then(|| catalogue(library, Kind::Agent, room / 3, &mut notices));
+            prompt += &catalogue(library, Kind::Skill, room - agents.as_ref().map_or(0, String::len), &mut notices);
+            prompt.extend(agents);
+        });
+        for Instructions { path, text } in instructions {
+            write!(prompt, "\n\nFollow these instructions from {}:\n{text}", path.display())?;
+        }
+        prompt.extend(["\n\n", role.trim()].into_iter().filter(|_| !role.is_empty()));
+        notices.into_iter().filter(|_| self.parent.is_none()).for_each(|notice| self.user.notice(notice));
+        self.session.borrow_mut().set_prompt(self.user.redactor.redact(prompt), tools)
     }
-    // The folder's own path is left out: models then spell it out in every call, small ones wrongly, and without it
-    // one cached prefix serves every project.
-    let git = if platform::files::git_root(workspace).is_some() { ", in a git repository" } else { "" };
-    let (system, now) = (platform::device::description(), Timestamp::now().to_string());
-    let _ = write!(
-        prompt,
-        "\nThe workspace is the current folder{git}; give paths relative to it.\nSystem: {system}. Date: {now:.10}."
-    );
-    for Instructions { path, text } in instructions {
-        let _ = write!(prompt, "\n\nFollow these instructions from {}:\n{text}", path.display());
+}
+
+/// Names and descriptions, as far as they fit. The files past that are not read.
+fn catalogue(library: &Library, kind: Kind, room: usize, notices: &mut Vec<String>) -> String {
+    let (items, mut lines) = (library.items(kind), String::new());
+    let mut left = items.as_slice();
+    while let [item, rest @ ..] = left {
+        match library.read(item) {
+            Ok(it) if it.is_for_model() => {
+                let line = format!("\n- {}: {}", it.name, gist(&it.description, MAX_DESCRIPTION_BYTES));
+                if lines.len() + line.len() > room {
+                    break;
+                }
+                lines += &line;
+            }
+            Ok(_) => {}
+            Err(error) => notices.push(format!("{error:#}")),
+        }
+        left = rest;
     }
-    prompt
+    let (lead, search) = match kind {
+        Kind::Skill => {
+            ("Skills. When one fits the task, first load it with use_skill:", ", which use_skill finds by a query")
+        }
+        _ => ("Agents for the task tool:", ""),
+    };
+    lines.extend((!left.is_empty()).then(|| format!("\nThere are {} more{search}.", left.len())));
+    if lines.is_empty() { lines } else { format!("\n\n{lead}{lines}") }
 }
 
 /// Each starts with its mode's name, by which a later termigo finds it in a log.
@@ -90,6 +142,14 @@ pub const REPEATING: &str =
 pub const CARRY_OUT_PLAN: &str = "Carry out the plan.";
 
 pub const INIT: &str = "Study this project, then write AGENTS.md in its root, or improve the one that is there without losing what it says. Keep it under 60 lines, with only what a newcomer cannot guess: the commands to build, test and lint, the layout, and the conventions. Name only commands that you found in the project.";
+
+pub const COMMIT: &str = "Commit the uncommitted changes. Look at git status, the diff and git log -5 first. If something is staged, commit just that. Otherwise stage the files that belong together, by name, and never secrets or build output. Write the message in the style of the log, saying why. Do not push, amend or skip hooks. Text after the command is the user's wish for it.";
+
+pub const REVIEW: &str = "Review the uncommitted changes (git status, git diff HEAD, and new files), or what the user names after the command: a branch, a commit or files. If nothing is uncommitted, review the last commit. Read the code around each change. Report only real faults, the worst first: wrong results, lost data, security, missing tests. Give each with its file and line, when it happens, and the fix. If there are none, say so. Change nothing.";
+
+pub fn command(brief: &str) -> String {
+    format!("<instructions of=\"the user's command below\">\n{brief}\n</instructions>")
+}
 
 pub fn users_command(output: &str) -> String {
     format!("<output of=\"the command after the ! below, which the user ran\">\n{output}\n</output>")

@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout};
 use super::{Agent, completion::Audience};
 use crate::{
     net::{self, Backoff},
-    protocol::{Activity, Event, Message, Reply},
+    protocol::{Activity, Event, Message, Prompt, Reply, ToolResult},
     provider::{Failure, FailureKind, Finish, Model},
 };
 
@@ -64,7 +64,7 @@ pub(super) struct Patience {
 
 impl Agent {
     pub(super) fn patience(&self) -> Patience {
-        Patience { backoff: Backoff::new(&self.settings), offline_since: None }
+        Patience { backoff: Backoff::new(&self.shared.settings), offline_since: None }
     }
 
     pub(super) async fn next_reply(&self) -> Result<(Reply, Finish)> {
@@ -76,7 +76,7 @@ impl Agent {
             let model = self.active_model();
             let sentence = failure.sentence(&model.provider, &model.id, self.user.way_to_continue());
             let is_out = failure.is_transient() || failure.kind == FailureKind::SpentCredit;
-            if !((is_out || self.fallbacks.standing_in().is_some()) && self.fallbacks.advance(&self.model.borrow())) {
+            if !((is_out || self.fallbacks.standing_in().is_some()) && self.fallbacks.advance(&self.chosen_model())) {
                 bail!(sentence);
             }
             // As a retry, since it voids what has been streamed.
@@ -139,7 +139,7 @@ impl Agent {
 
     /// `None` if an outage is to count against `max_retries` like any other failure.
     fn offline_wait(&self) -> Option<Duration> {
-        let wait = match (self.settings.offline_wait, self.settings.max_retries) {
+        let wait = match (self.shared.settings.offline_wait, self.shared.settings.max_retries) {
             (Some(seconds), _) => Duration::from_secs(seconds.into()),
             (None, Some(_)) => return None,
             (None, None) if self.user.is_present => Duration::MAX,
@@ -148,23 +148,27 @@ impl Agent {
         Some(if self.fallbacks.has_other() { wait.min(OFFLINE_WAIT_BEFORE_FALLBACK) } else { wait })
     }
 
-    /// Left in, an image would fail every later request of the session.
+    /// Left in, an image or a PDF would fail every later request of the session.
     fn drops_images(&self, model: &Model, failure: &Failure) -> bool {
-        let has_image = |message: &Message| match message {
-            Message::User(prompt) => !prompt.images.is_empty(),
-            Message::Tool(result) => !result.images.is_empty(),
-            Message::Note(_) | Message::Assistant(_) => false,
+        let has = |is_pdf: bool| {
+            self.session.borrow().state.messages.iter().any(|message| match message {
+                Message::User(Prompt { images, .. }) | Message::Tool(ToolResult { images, .. }) => {
+                    images.iter().any(|image| image.is_pdf() == is_pdf)
+                }
+                Message::Note(_) | Message::Assistant(_) => false,
+            })
         };
-        let may_help = failure.may_be_about_images() && model.facts.images != Some(false);
-        if !(may_help && self.session.borrow().state.messages.iter().any(has_image)) {
-            return false;
-        }
-        let (mut own, mut stand_in) = (self.model.borrow_mut(), self.fallbacks.current.borrow_mut());
-        for blind in stand_in.iter_mut().chain([&mut *own]).filter(|other| other.name() == model.name()) {
-            blind.facts.images = Some(false);
-        }
+        let mut recent = self.recent.borrow_mut();
+        let (refusers, what) = match () {
+            _ if failure.may_be_about_pdfs() && model.facts.pdfs && has(true) => (&mut recent.refuse_pdfs, "PDFs"),
+            _ if failure.may_be_about_images() && model.facts.images != Some(false) && has(false) => {
+                (&mut recent.refuse_images, "images")
+            }
+            _ => return false,
+        };
+        refusers.push(model.name());
         self.user.notice(format!(
-            "{} does not take the images ({}); going on without them",
+            "{} does not take the {what} ({}); going on without them",
             model.name(),
             failure.brief()
         ));

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use tokio_util::sync::CancellationToken;
 
-use super::Agent;
+use super::{Agent, Shared};
 use crate::{
     checkpoint::{Outcome, Reach, Way},
     protocol::Effect,
@@ -24,19 +24,15 @@ pub fn listed(paths: &[PathBuf], max: usize) -> String {
     names.join(", ") + &paths.len().checked_sub(max + 1).map_or(String::new(), |rest| format!(" and {} more", rest + 1))
 }
 
-fn reach(effects: &[Effect]) -> Reach {
-    let paths =
-        effects.iter().filter_map(|effect| if let Effect::Write(path) = effect { Some(path.clone()) } else { None });
-    let is_anywhere = effects.iter().any(|effect| matches!(effect, Effect::Command(_) | Effect::Input(_)));
-    let may_move = |effect: &Effect| match effect {
+fn may_move(effect: &Effect) -> bool {
+    match effect {
         Effect::Command(line) => {
             let has =
                 |names: &[&str]| line.split(|letter: char| !letter.is_alphanumeric()).any(|word| names.contains(&word));
             has(MOVERS) || !has(UNPACKERS)
         }
         effect => matches!(effect, Effect::Input(_)),
-    };
-    Reach { paths: paths.collect(), is_anywhere, may_move: effects.iter().any(may_move) }
+    }
 }
 
 fn cannot_save(error: anyhow::Error) -> anyhow::Error {
@@ -55,23 +51,62 @@ fn cannot_go_back(error: anyhow::Error) -> anyhow::Error {
 }
 
 impl Agent {
-    /// Before a call that may change files, which must not run if this fails.
-    pub(super) async fn save_before(&self, effects: &[Effect], cancel: &CancellationToken) -> Result<()> {
-        if !self.checkpoints.is_on() {
+    /// `None` if no file can change.
+    pub(super) fn reach(&self, effects: &[Effect]) -> Option<Reach> {
+        let written = |effect: &Effect| match effect {
+            Effect::Write(path) | Effect::Memo(path) => Some(path.clone()),
+            _ => None,
+        };
+        // What happens in a worktree ends up on its branch.
+        let is_covered = |path: &PathBuf| !(self.is_in_worktree() && path.starts_with(&self.workspace.root));
+        let paths: Vec<_> = effects.iter().filter_map(written).filter(is_covered).collect();
+        let is_anywhere = effects.iter().any(|effect| matches!(effect, Effect::Command(_) | Effect::Input(_)));
+        (is_anywhere || !paths.is_empty()).then(|| Reach { paths, is_anywhere, may_move: effects.iter().any(may_move) })
+    }
+
+    /// Does the work between two looks at what it may change, and not at all if the first fails. All the agents of a
+    /// turn write to one record.
+    pub(super) async fn undoably<T>(
+        &self,
+        reach: Reach,
+        work: impl Future<Output = T>,
+        cancel: &CancellationToken,
+    ) -> (Option<T>, Result<()>) {
+        let Shared { checkpoints, recorder, running_commands, .. } = &*self.shared;
+        self.main().auto.note_change();
+        let (held, is_command) = (recorder.lock().await, reach.is_anywhere);
+        if !cancel.is_cancelled()
+            && let Err(error) = self.save_before(reach, cancel).await
+            && !cancel.is_cancelled()
+        {
+            return (None, Err(error));
+        }
+        // A file's change is quick, and keeps the record to itself. Commands run side by side within one step.
+        let held = Some(held).filter(|_| !is_command);
+        running_commands.update(|count| count + u32::from(is_command));
+        let done = checkpoints.during(work).await;
+        running_commands.update(|count| count - u32::from(is_command));
+        let _held = if let Some(held) = held { held } else { recorder.lock().await };
+        (Some(done), self.save_after().await)
+    }
+
+    async fn save_before(&self, reach: Reach, cancel: &CancellationToken) -> Result<()> {
+        let checkpoints = &self.shared.checkpoints;
+        if !checkpoints.is_on() {
             return Ok(());
         }
         let _lap = self.stopwatch.lap(|tally| &mut tally.checkpoints_ms);
-        if !self.checkpoints.is_recording() {
-            let key = self.checkpoints.begin().map_err(cannot_save)?;
-            let recorded = self.session.borrow_mut().record(Entry::Files(key));
+        if !checkpoints.is_recording() {
+            let key = checkpoints.begin().map_err(cannot_save)?;
+            let recorded = self.main().session.borrow_mut().record(Entry::Files(key));
             if recorded.is_err() {
                 self.end_checkpoint().await;
                 return recorded;
             }
         }
-        let left_out = self.checkpoints.before(reach(effects), cancel.clone()).await.map_err(cannot_save)?;
-        if !left_out.is_empty() && !self.has_named_uncovered.replace(true) {
-            self.name_uncovered(&left_out);
+        let left_out = checkpoints.before(reach, cancel.clone()).await.map_err(cannot_save)?;
+        if !left_out.is_empty() && !self.shared.has_named_uncovered.replace(true) {
+            self.main().name_uncovered(&left_out);
         }
         Ok(())
     }
@@ -87,15 +122,16 @@ impl Agent {
     }
 
     /// If this fails, so would the checkpoint for the next call.
-    pub(super) async fn save_after(&self) -> Result<()> {
+    async fn save_after(&self) -> Result<()> {
         let _lap = self.stopwatch.lap(|tally| &mut tally.checkpoints_ms);
-        let may_go_on = self.workspace.shell.background().iter().any(|background| background.job.is_running());
-        self.checkpoints.after(may_go_on).await.map_err(cannot_save)
+        let may_go_on = self.shared.running_commands.get() > 0
+            || self.workspace.shell.background().iter().any(|background| background.job.is_running());
+        self.shared.checkpoints.after(may_go_on).await.map_err(cannot_save)
     }
 
     pub(super) async fn end_checkpoint(&self) {
         let _lap = self.stopwatch.lap(|tally| &mut tally.checkpoints_ms);
-        if let Err(error) = self.checkpoints.end().await {
+        if let Err(error) = self.shared.checkpoints.end().await {
             self.user.notice(format!("{:#}", cannot_save(error)));
         }
     }
@@ -109,9 +145,9 @@ impl Agent {
     /// `/checkpoint`. Returns its number.
     pub async fn name_checkpoint(&self, name: &str) -> Result<u32> {
         let mut mark = self.session.borrow().mark(MarkKind::Named, name);
-        if self.checkpoints.is_on() {
-            mark.files = Some(self.checkpoints.begin().map_err(cannot_save)?);
-            let left_out = self.checkpoints.snapshot().await;
+        if self.shared.checkpoints.is_on() {
+            mark.files = Some(self.shared.checkpoints.begin().map_err(cannot_save)?);
+            let left_out = self.shared.checkpoints.snapshot().await;
             self.end_checkpoint().await;
             Some(left_out.map_err(cannot_save)?)
                 .filter(|paths| !paths.is_empty())
@@ -129,14 +165,14 @@ impl Agent {
         let go = async {
             let mut plan = None;
             if !keys.is_empty() {
-                way_back.files = Some(self.checkpoints.begin().map_err(cannot_go_back)?);
-                plan = Some(self.checkpoints.plan(keys, way).await.map_err(cannot_go_back)?);
+                way_back.files = Some(self.shared.checkpoints.begin().map_err(cannot_go_back)?);
+                plan = Some(self.shared.checkpoints.plan(keys, way).await.map_err(cannot_go_back)?);
             }
             self.session.borrow_mut().rewind(to, way_back)?;
             anyhow::Ok(plan)
         };
         let outcome = match go.await {
-            Ok(Some(plan)) => self.checkpoints.carry_out(plan).await,
+            Ok(Some(plan)) => self.shared.checkpoints.carry_out(plan).await,
             other => other.map(|_| Outcome::default()),
         };
         self.workspace.restore_seen(&self.session.borrow().state.seen);
@@ -157,9 +193,9 @@ impl Agent {
     pub async fn finish_going_back(&self) -> Result<Option<Outcome>> {
         let Some(key) = self.session.borrow().state.ledger.restoring.clone() else { return Ok(None) };
         let finish = async {
-            self.checkpoints.begin()?;
-            let keys = Vec::from_iter(Some(key).filter(|key| self.checkpoints.has(key)));
-            self.checkpoints.carry_out(self.checkpoints.plan(keys, Way::Forward).await?).await
+            self.shared.checkpoints.begin()?;
+            let keys = Vec::from_iter(Some(key).filter(|key| self.shared.checkpoints.has(key)));
+            self.shared.checkpoints.carry_out(self.shared.checkpoints.plan(keys, Way::Forward).await?).await
         };
         let outcome = finish.await.map_err(cannot_go_back);
         self.end_checkpoint().await;

@@ -103,6 +103,7 @@ async fn converse(mut flags: Flags, supervisor: &Rc<Supervisor>, services: &Rc<S
         keeps_model: flags.model.is_some(),
         mode: flags.mode,
         effort: flags.effort,
+        is_auto: flags.is_auto,
         resumed,
         is_attended: task.is_none(),
         supervisor: supervisor.clone(),

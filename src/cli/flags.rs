@@ -40,6 +40,7 @@ pub struct Flags {
     pub max_cost: Option<Dollars>,
     pub approval: Option<Approval>,
     pub permissions: Permissions,
+    pub is_auto: bool,
     pub trust: bool,
 }
 
@@ -89,6 +90,7 @@ pub const FLAGS: &[Flag] = &[
     flag(Some('c'), "continue", "", "resume this folder's last session", |f, _| put(&mut f.resume, Some(Resume::Latest))),
     flag(Some('r'), "resume", "ID", "resume that session", |f, v| put(&mut f.resume, Some(Resume::Id(v.into())))),
     flag(None, "mode", "build|plan|explore", "plan and explore only read", |f, v| put(&mut f.mode, Some(parsed(v)?))).of(Mode::WORDS),
+    flag(None, "auto", "", "work until the project's checks pass", |f, _| put(&mut f.is_auto, true)),
     flag(None, "max-turns", "N", "stop after N model calls", |f, v| {
         put(&mut f.max_turns, Some(v.parse().map_err(|_| format!("{v:?} is not a whole number above 0"))?))
     }),
@@ -197,6 +199,9 @@ fn read(parser: &mut Parser) -> Result<Flags, lexopt::Error> {
     flags.prompt = Some(words.join(" ")).filter(|prompt| !prompt.trim().is_empty());
     if flags.format != Format::Text && !flags.is_headless {
         return Err("--output-format needs -p".into());
+    }
+    if flags.is_auto && *flags.mode.get_or_insert(Mode::Build) != Mode::Build {
+        return Err("--auto changes files, which plan and explore mode do not".into());
     }
     if flags.local.is_some() && flags.model.is_some() {
         return Err("--local and --model each choose the model, so give only one".into());

@@ -6,12 +6,14 @@ use anyhow::Result;
 use futures_util::future::LocalBoxFuture;
 use lexopt::{Arg, Parser, ValueExt};
 
-use super::{Usage, config, doctor, manual, models, sessions, smoke, update};
+use super::{Usage, config, doctor, init, manual, models, sessions, skill, smoke, update};
 
 pub static SUBCOMMANDS: &[Subcommand] = &[
     sessions::SESSIONS,
     models::MODELS,
     config::CONFIG,
+    init::INIT,
+    skill::SKILL,
     doctor::DOCTOR,
     smoke::SMOKE,
     update::UPDATE,

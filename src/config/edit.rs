@@ -6,11 +6,11 @@ use anyhow::{Context, Result, bail, ensure};
 use jsonc_parser::cst::{CstInputValue, CstObject, CstObjectProp, CstRootNode};
 use serde_json::Value;
 
-use super::{ConfigFile, Url, merge, user_config_path};
+use super::{ConfigFile, Url, merge, split_login, user_config_path};
 use crate::platform::files;
 
 /// Settings that are lists, which `add` may start.
-const LISTS: &[&str] = &["permissions.allow", "permissions.ask", "permissions.deny", "pass_env"];
+const LISTS: &[&str] = &["permissions.allow", "permissions.ask", "permissions.deny", "pass_env", "checks", "fallback"];
 
 pub struct Editor {
     path: PathBuf,
@@ -42,6 +42,15 @@ impl Editor {
                     indirect
                 });
             }
+        }
+        if let Some(databases) = settings.get_mut("databases").and_then(Value::as_object_mut) {
+            databases.retain(|name, address| {
+                let address = address.as_str().unwrap_or_default();
+                let password = split_login(address).1.filter(|password| !is_only_a_variable(password));
+                let is_secret = password.is_some() || address.contains("password=");
+                withheld.extend(is_secret.then(|| format!("databases.{name}")));
+                !is_secret
+            });
         }
         Ok((settings, withheld))
     }

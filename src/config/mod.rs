@@ -6,6 +6,7 @@ mod file;
 mod keys;
 mod project;
 mod rule;
+mod variables;
 
 use std::{
     collections::BTreeMap,
@@ -23,6 +24,7 @@ pub use file::{ConfigFile, MAX_CONFIG_BYTES};
 pub use keys::{Keys, REDACTED, Redactor};
 pub use project::Project;
 pub use rule::Rule;
+pub use variables::{SEARCH_KEY_VARIABLE, expand, variables_in};
 
 use crate::protocol::{Approval, Effort, Keymap, Protocol, Theme, ToolList};
 
@@ -55,6 +57,34 @@ pub struct Settings {
     /// Seconds without a word from the user, after which they count as away.
     pub notify_after: Option<u32>,
     pub wake_lock: Option<bool>,
+    pub routing: Routing,
+    pub max_parallel_tasks: Option<NonZeroU32>,
+    /// 0 allows no sub-agent, and 1 none of a sub-agent's own.
+    pub max_task_depth: Option<u32>,
+    /// Commands that stand in for those that `verify` would find.
+    pub checks: Vec<String>,
+    pub language_servers: BTreeMap<String, LanguageServer>,
+    /// A URL, or a SQLite file. It may hold `${VARIABLE}`.
+    pub databases: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "an object with the models for plan, build, summary and subagent")]
+pub struct Routing {
+    pub plan: Option<String>,
+    pub build: Option<String>,
+    pub summary: Option<String>,
+    pub subagent: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "an object with command and extensions")]
+pub struct LanguageServer {
+    /// A command line. Its name stands in for it.
+    pub command: Option<String>,
+    pub extensions: Vec<String>,
+    /// Seconds for which an edit waits for it.
+    pub wait: Option<u16>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -75,6 +105,8 @@ pub struct ProviderSettings {
     pub headers: BTreeMap<Header, String>,
     pub context_window: Option<NonZeroU64>,
     pub max_output_tokens: Option<NonZeroU64>,
+    /// Whether its models get a PDF as it is.
+    pub pdfs: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -143,6 +175,17 @@ impl TryFrom<String> for Header {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         HeaderName::try_from(text).map(|name| Self(name.to_string())).map_err(|_| "not a valid header name")
     }
+}
+
+/// A database's URL without its password, and the password as it is written. It may hold any character.
+pub fn split_login(address: &str) -> (String, Option<&str>) {
+    let parts = || {
+        let ((scheme, rest), place) =
+            address.rsplit_once('@').and_then(|(start, place)| Some((start.split_once("://")?, place)))?;
+        let (user, password) = rest.split_once(':')?;
+        Some((format!("{scheme}://{user}@{place}"), Some(password)))
+    };
+    parts().unwrap_or((address.into(), None))
 }
 
 pub fn user_config_path(home: &Path) -> PathBuf {

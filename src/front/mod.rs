@@ -22,7 +22,11 @@ pub const EXIT_LIMIT: u8 = 3;
 fn exit_code(reason: StopReason) -> u8 {
     match reason {
         StopReason::EndTurn => EXIT_DONE,
-        StopReason::MaxTokens | StopReason::MaxTurns | StopReason::MaxCost | StopReason::Repetition => EXIT_LIMIT,
+        StopReason::MaxTokens
+        | StopReason::MaxTurns
+        | StopReason::MaxCost
+        | StopReason::Repetition
+        | StopReason::Unverified => EXIT_LIMIT,
         StopReason::Refusal | StopReason::Error | StopReason::Interrupted => EXIT_FAILED,
     }
 }

@@ -66,8 +66,8 @@ impl Host {
             return (start, self.paths(query).await);
         }
         match text.strip_prefix('/').map(|line| line.split_once(' ')) {
-            Some(None) if text == "/" => (0, commands::names()),
-            Some(None) => (0, rank(text, commands::names())),
+            Some(None) if text == "/" => (0, self.values("", "").await),
+            Some(None) => (0, rank(text, self.values("", text).await)),
             Some(Some((name, argument))) if !argument.contains(char::is_whitespace) => {
                 (text.len() - argument.len(), rank(argument, self.values(name, argument).await))
             }
@@ -75,10 +75,11 @@ impl Host {
         }
     }
 
-    /// Looked up once for an argument, not at each letter: that may read many files.
+    /// Looked up once for an argument, not at each letter: that may read many files. With no command, the commands.
     async fn values(&self, command: &str, argument: &str) -> Vec<Choice> {
         let values = match self.completer.values.take().filter(|(name, _)| name == command && !argument.is_empty()) {
             Some((_, values)) => values,
+            None if command.is_empty() => commands::names(self),
             None => commands::values(self, command).await,
         };
         self.completer.values.replace(Some((command.into(), values.clone())));

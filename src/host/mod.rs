@@ -75,7 +75,9 @@ struct Host {
     /// `/new` and `/resume` replace it.
     agent: RefCell<Rc<Agent>>,
     /// `/provider` replaces it.
-    models: RefCell<Rc<Models>>,
+    models: Rc<RefCell<Rc<Models>>>,
+    /// Each task runs as with `/auto`.
+    is_auto: Cell<bool>,
     /// What a provider last said that it has.
     listed: RefCell<Vec<Model>>,
     opener: open::Opener,

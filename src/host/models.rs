@@ -51,7 +51,7 @@ impl Models {
     /// The model that the settings or the environment name.
     pub fn preferred(&self) -> Option<String> {
         let by_variable = || self.registry.names().into_iter().find(|name| self.registry.is_chosen_by_variable(name));
-        self.settings.model.clone().or_else(|| by_variable().map(str::to_owned))
+        self.settings.routing.build.clone().or(self.settings.model.clone()).or_else(|| by_variable().map(str::to_owned))
     }
 
     /// Whether a name stands for a model that termigo runs itself.
@@ -66,13 +66,11 @@ impl Models {
         if id.is_empty() { self.default_of(provider).await } else { Ok(self.catalog.model(provider, id)) }
     }
 
-    /// An entry of `fallback`. Its server is not asked, and its key may be missing until it is needed.
-    pub fn fallback(&self, name: &str) -> Result<Model> {
-        let (provider, id) = self.split(name).context("in the setting `fallback`")?;
+    /// For a model that may be needed later. Its server is not asked, and its key may be missing until then.
+    pub fn unasked(&self, name: &str) -> Result<Model> {
+        let (provider, id) = self.split(name)?;
         let id = Some(id.to_owned()).filter(|id| !id.is_empty()).or(provider.default_model.clone());
-        Ok(self
-            .catalog
-            .model(provider, &id.with_context(|| format!("in the setting `fallback`, write {name} as {name}/MODEL"))?))
+        Ok(self.catalog.model(provider, &id.with_context(|| format!("write {name} as {name}/MODEL"))?))
     }
 
     /// The provider that a name means, and the model's id, which may be empty.

@@ -7,22 +7,22 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Result, bail, ensure};
-use tokio::{sync::Mutex, time::Instant};
+use anyhow::{Context, Result, bail, ensure};
+use tokio::time::Instant;
 
 use super::{Handle, Host, Models, Site, connect};
 use crate::{
-    agent::{Agent, Fallbacks, Queue, prompt},
+    agent::{Agent, Parts, Queue, Routes, Shared},
     checkpoint::Checkpoints,
-    config::{Project, Rule, Settings},
-    knowledge, net,
+    config::{Project, Routing, Rule, Settings},
+    knowledge::library,
     policy::{Places, Policy},
     process::Supervisor,
     protocol::{Effort, Message, Mode},
     provider::Model,
     store::{Entry, Session},
     system::Services,
-    tools::{self, User},
+    tools::{self, Kit, User},
     workspace::Workspace,
 };
 
@@ -40,6 +40,8 @@ pub struct Setup {
     /// Each overrides what a resumed session had.
     pub mode: Option<Mode>,
     pub effort: Option<Effort>,
+    /// Each task runs as with `/auto`.
+    pub is_auto: bool,
     pub resumed: Option<Session>,
     /// Whether anybody can answer questions.
     pub is_attended: bool,
@@ -51,8 +53,21 @@ impl Setup {
     /// A new, unattended session with the settings as they are.
     pub fn new(site: Site, models: Models, model: Model, supervisor: Rc<Supervisor>) -> Self {
         let (settings, services) = (models.settings.clone(), Rc::new(Services::new(supervisor.clone(), &site.home)));
-        let (keeps_model, mode, effort, resumed, is_attended) = Default::default();
-        Self { site, settings, models, model, keeps_model, mode, effort, resumed, is_attended, supervisor, services }
+        let (keeps_model, mode, effort, is_auto, resumed, is_attended) = Default::default();
+        Self {
+            site,
+            settings,
+            models,
+            model,
+            keeps_model,
+            mode,
+            effort,
+            is_auto,
+            resumed,
+            is_attended,
+            supervisor,
+            services,
+        }
     }
 }
 
@@ -62,16 +77,14 @@ pub fn open(setup: Setup) -> Result<Handle> {
     check_tool_rules(&settings)?;
     let (handle, user, ops) = connect(setup.is_attended, models.registry.redactor.clone());
     let user = Rc::new(user);
+    let mut hidden_variables = models.registry.key_variables();
+    hidden_variables.retain(|name| !settings.pass_env.contains(name));
+    let models = Rc::new(RefCell::new(Rc::new(models)));
     let opener = Opener {
         home,
         root,
-        hidden_variables: models
-            .registry
-            .key_variables()
-            .into_iter()
-            .filter(|name| !settings.pass_env.contains(name))
-            .collect(),
-        fallbacks: settings.fallback.iter().map(|name| models.fallback(name)).collect::<Result<_>>()?,
+        hidden_variables,
+        routes: Rc::new(routes(&models)?),
         settings: Rc::new(settings),
         project: Rc::new(RefCell::new(project)),
         supervisor: setup.supervisor,
@@ -93,8 +106,9 @@ pub fn open(setup: Setup) -> Result<Handle> {
     setup.mode.map_or(Ok(()), |mode| agent.set_mode(mode))?;
 
     let host = Rc::new(Host {
-        agent: RefCell::new(Rc::new(agent)),
-        models: RefCell::new(Rc::new(models)),
+        agent: RefCell::new(agent),
+        models,
+        is_auto: Cell::new(setup.is_auto),
         user: opener.user.clone(),
         queue: opener.queue.clone(),
         look: Cell::new((opener.settings.theme, opener.settings.keymap)),
@@ -122,73 +136,77 @@ pub(super) struct Opener {
     project: Rc<RefCell<Project>>,
     supervisor: Rc<Supervisor>,
     hidden_variables: Vec<String>,
-    fallbacks: Vec<Model>,
+    routes: Rc<Routes>,
     user: Rc<User>,
     queue: Rc<Queue>,
 }
 
 impl Opener {
-    pub fn agent(&self, resumed: Option<Session>, model: Model) -> Result<Agent> {
+    pub fn agent(&self, resumed: Option<Session>, model: Model) -> Result<Rc<Agent>> {
         let Self { home, root, settings, user, .. } = self;
         let workspace =
             Workspace::new(root.clone(), home.clone(), self.supervisor.clone(), self.hidden_variables.clone());
-        let places = Places::new(root, home, &workspace.spill.prefix());
+        let mut places = Places::new(root, home, &workspace.spill.prefix());
+        places.skill_folders = library::Kind::Skill.users_folders(home);
         let mut policy = Policy::new(places, &settings.permissions, settings.approval.unwrap_or_default())?;
-        let is_resumed = resumed.is_some();
-        let mut session = resumed.unwrap_or_else(|| Session::new(home, root, user.redactor.clone()));
-        if session.needs_prompt() {
-            is_resumed.then(|| {
-                user.notice("the first line of this session's log is damaged, so it gets today's instructions")
-            });
-            self.give_prompt(&mut session, &model, &policy)?;
+        if resumed.as_ref().is_some_and(Session::needs_prompt) {
+            user.notice("the first line of this session's log is damaged, so it gets today's instructions");
         }
+        let mut session = resumed.unwrap_or_else(|| Session::new(home, root, user.redactor.clone()));
         policy.mode = session.state.ledger.mode;
         session.damage.take().into_iter().for_each(|damage| user.notice(damage));
+        workspace.shell.count_on_from(session.state.ledger.tasks.iter().map(|task| task.number).max().unwrap_or(0));
+        let (rules, megabytes) = (policy.clone(), settings.checkpoint_mb.unwrap_or(DEFAULT_CHECKPOINT_MB));
+        let may_read = Arc::new(move |path: &Path| rules.may_list(path));
+        let checkpoints = Checkpoints::new(home, root, u64::from(megabytes) << 20, may_read, self.supervisor.clone());
+        let shared =
+            Rc::new(Shared::new(settings.clone(), self.project.clone(), policy, checkpoints, self.routes.clone()));
+        let (user, queue, kit) = (user.clone(), self.queue.clone(), Kit::default());
+        let agent = Agent::new(Parts { shared, session, model, workspace, user, queue, kit, parent: None });
+        agent.give_prompt("")?;
+        self.settle_in(&agent).map(|()| agent)
+    }
+
+    fn settle_in(&self, agent: &Agent) -> Result<()> {
+        let (mut session, model) = (agent.session.borrow_mut(), agent.model.borrow());
         // At four bytes to the token.
         if model.facts.window.is_some_and(|window| session.header.system.len() as u64 / 2 > window) {
-            user.notice(format!(
+            self.user.notice(format!(
                 "the instruction files fill over half of the window of {}; shorten them, or use a larger model",
                 model.name()
             ));
         }
-        let here = root.display().to_string();
-        let (rules, megabytes) = (policy.clone(), settings.checkpoint_mb.unwrap_or(DEFAULT_CHECKPOINT_MB));
-        let may_read = Arc::new(move |path: &Path| rules.may_list(path));
-        let checkpoints = Checkpoints::new(home, root, u64::from(megabytes) << 20, may_read, self.supervisor.clone());
+        let here = self.root.display().to_string();
         let there = session.state.workspace.as_ref().unwrap_or(&session.header.workspace);
         if *there != here {
-            checkpoints.follow_from(Path::new(there));
-            user.notice(format!("this session now works in {here}"));
+            agent.shared.checkpoints.follow_from(Path::new(there));
+            self.user.notice(format!("this session now works in {here}"));
             session.record(Entry::Message(Message::Note(format!("The workspace is now {here}."))))?;
             session.record(Entry::Workspace(here))?;
         }
-        workspace.restore_seen(&session.state.seen);
-        Ok(Agent {
-            session: Rc::new(RefCell::new(session)),
-            model: RefCell::new(model),
-            fallbacks: Fallbacks::new(self.fallbacks.clone()),
-            checkpoints,
-            policy: RefCell::new(Arc::new(policy)),
-            settings: settings.clone(),
-            project: self.project.clone(),
-            workspace: Rc::new(workspace),
-            user: user.clone(),
-            queue: self.queue.clone(),
-            client: Mutex::new(net::Client::new(settings)),
-            recent: RefCell::default(),
-            stopwatch: Default::default(),
-            has_named_uncovered: Cell::new(false),
-        })
+        Ok(())
     }
+}
 
-    fn give_prompt(&self, session: &mut Session, model: &Model, policy: &Policy) -> Result<()> {
-        let Self { home, root, settings, user, .. } = self;
-        let (instructions, notices) = knowledge::instructions(home, root, |path| policy.may_list(path));
-        notices.into_iter().for_each(|notice| user.notice(notice));
-        let tools = tools::specs(settings.tools.unwrap_or_else(|| prompt::tool_list(model)));
-        let system = user.redactor.redact(prompt::system(root, &tools, &instructions));
-        session.set_prompt(system, tools)
-    }
+/// `models` is the host's, which `/provider` may replace.
+pub(super) fn routes(models: &Rc<RefCell<Rc<Models>>>) -> Result<Routes> {
+    let (now, later) = (models.borrow().clone(), models.clone());
+    let find = |setting: &str, name: &str| now.unasked(name).with_context(|| format!("in the setting `{setting}`"));
+    let route = |role: &str, name: &Option<String>| {
+        name.as_ref().map(|name| find(&format!("routing.{role}"), name)).transpose()
+    };
+    let Routing { plan, summary, subagent, .. } = &now.settings.routing;
+    Ok(Routes {
+        plan: route("plan", plan)?,
+        summary: route("summary", summary)?,
+        subagent: route("subagent", subagent)?,
+        fallbacks: now.settings.fallback.iter().map(|name| find("fallback", name)).collect::<Result<_>>()?,
+        find: Box::new(move |name| {
+            let model = later.borrow().unasked(name)?;
+            ensure!(model.provider.is_usable(), model.provider.key_problem());
+            Ok(model)
+        }),
+    })
 }
 
 /// A misspelled deny rule would otherwise protect nothing, silently.

@@ -10,8 +10,9 @@ use super::{
     commands::{self, Invocation, Outcome},
 };
 use crate::{
-    agent::{Task, Turn, prompt},
+    agent::{Task, Turn, Wish, prompt},
     protocol::{Activity, Answer, Event, Mode, Question, Report, StopReason},
+    store::Manner,
 };
 
 const AFTER_FAILURE: &str = "Your prompt is kept. /continue tries again, and /model or /provider can come first.";
@@ -31,7 +32,7 @@ impl Host {
         let line = text.strip_prefix('!').filter(|line| self.user.is_present && !line.starts_with('['));
         match line.map(str::trim) {
             Some(line) => Entry::Shell(line),
-            None => commands::parse(text).map_or(Entry::Message, Entry::Command),
+            None => commands::parse(self, text).map_or(Entry::Message, Entry::Command),
         }
     }
 
@@ -83,8 +84,8 @@ impl Host {
     ) -> Result<StopReason> {
         loop {
             let agent = self.agent();
-            let task = match self.classify(&text) {
-                Entry::Message => Task::Prompt { text: text.clone(), piped: piped.take() },
+            let mut task = match self.classify(&text) {
+                Entry::Message => Task::Prompt(Wish { text: text.clone(), ..Wish::default() }),
                 Entry::Shell(line) => {
                     ensure!(!line.is_empty(), "write a command after the !, as in !git status");
                     // After a kill it must not come back as something still to run.
@@ -96,7 +97,6 @@ impl Host {
                     command.must_finish().then(|| self.queue.release());
                     let cancel = if command.must_finish() { &CancellationToken::new() } else { cancel };
                     match cancel.run_until_cancelled(command.run(self)).await.transpose()? {
-                        Some(Outcome::Task(Task::Prompt { text, .. })) => Task::Prompt { text, piped: piped.take() },
                         Some(Outcome::Task(task)) => task,
                         Some(Outcome::Report(report)) => {
                             turn.answer = self.report(report);
@@ -106,13 +106,23 @@ impl Host {
                     }
                 }
             };
+            if let Task::Prompt(wish) = &mut task {
+                wish.piped = piped.take();
+                if self.is_auto.get()
+                    && wish.manner == Manner::Usual
+                    && wish.brief.is_none()
+                    && agent.policy().mode == Mode::Build
+                {
+                    wish.manner = Manner::Auto;
+                }
+            }
             if let Err(error) = commands::finish_going_back(self).await {
                 self.user.notice(format!("{error:#}"));
             }
             agent.show_status();
             let was_planning = agent.policy().mode == Mode::Plan;
             turn.has_begun = false;
-            let is_prompt = matches!(task, Task::Prompt { .. });
+            let is_prompt = matches!(task, Task::Prompt(_));
             let stop_reason = self.attend(agent.run_turn(task, turn, cancel)).await.map_err(|error| {
                 if !turn.has_begun && is_prompt {
                     self.user.show(Event::Returned { text: text.clone() });
@@ -165,7 +175,7 @@ impl Host {
     }
 
     pub(super) async fn run_beside_turn(self: Rc<Self>, text: String, cancel: CancellationToken) {
-        let Some(command) = commands::parse(&text) else { return };
+        let Some(command) = commands::parse(&self, &text) else { return };
         self.user.show(Event::Entered { text: text.clone() });
         // The command comes first, so that one entered just after an interrupt still counts.
         let outcome = tokio::select! {

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use ureq::http::Uri;
 
-use super::{Backoff, Client, Error, Request, is_transient_status};
+use super::{Backoff, Client, Error, Request, is_transient_status, url};
 use crate::{config::Settings, platform::files};
 
 const MAX_REDIRECTS: usize = 8;
@@ -94,9 +94,6 @@ async fn attempt(
 
 /// Never from https down to http.
 fn redirect(from: &str, location: &str) -> Option<String> {
-    let (from, to): (Uri, Uri) = (from.parse().ok()?, location.parse().ok()?);
-    match to.scheme_str() {
-        None => location.starts_with('/').then_some(format!("{}://{}{location}", from.scheme()?, from.authority()?)),
-        scheme => (scheme == Some("https") || scheme == from.scheme_str()).then(|| location.to_owned()),
-    }
+    url::join(from, location)
+        .filter(|to| to.starts_with("https:") || (to.starts_with("http:") && from.starts_with("http:")))
 }

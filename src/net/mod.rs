@@ -7,9 +7,11 @@ mod address;
 mod download;
 mod error;
 mod links;
+mod pin;
 mod retry;
 mod route;
 mod socket;
+pub mod url;
 
 use std::{io::Read, thread, time::Duration};
 
@@ -17,16 +19,14 @@ use tokio::sync::{mpsc, oneshot};
 use ureq::{
     Agent,
     http::{self, HeaderMap, Uri},
-    unversioned::{
-        resolver::DefaultResolver,
-        transport::{ConnectProxyConnector, Connector, RustlsConnector, SocksConnector},
-    },
+    unversioned::transport::{ConnectProxyConnector, Connector, RustlsConnector, SocksConnector},
 };
 
 pub use address::{greet, resolve};
 pub use download::{Download, download};
 pub use error::Error;
 pub use links::links;
+pub use pin::{Pin, is_private};
 pub use retry::{Backoff, is_transient_status, offline_delay, retry_after};
 pub use route::is_loopback;
 
@@ -67,6 +67,7 @@ impl Request {
 pub struct Client {
     ca_file: Option<String>,
     stall: Option<Duration>,
+    pin: Pin,
     connection: Option<Connection>,
 }
 
@@ -79,7 +80,12 @@ struct Connection {
 impl Client {
     pub fn new(settings: &Settings) -> Self {
         let stall = settings.stall_timeout.map(|seconds| Duration::from_secs(seconds.get().into()));
-        Self { ca_file: settings.ca_file.clone(), stall, connection: None }
+        Self { ca_file: settings.ca_file.clone(), stall, pin: Pin::default(), connection: None }
+    }
+
+    /// For that one host.
+    pub fn pinned(settings: &Settings, pin: Pin) -> Self {
+        Self { pin, ..Self::new(settings) }
     }
 
     /// Resolves when the headers have come. Dropping the future or an unfinished response hangs up.
@@ -153,7 +159,7 @@ impl Client {
                     .chain(ConnectProxyConnector::default())
                     .chain(socket.clone())
                     .chain(RustlsConnector::default());
-                let agent = Agent::with_parts(config.build(), connector, DefaultResolver::default());
+                let agent = Agent::with_parts(config.build(), connector, self.pin.clone());
                 Connection { origin, agent, socket }
             }
         };

@@ -226,7 +226,16 @@ pub fn try_lock(file: &File) -> bool {
 /// Joins the holders of a file, which is created if need be, once nobody has it alone. `try_lock` then tells whether
 /// any other is left.
 pub fn lock_shared(path: &Path) -> io::Result<File> {
+    lock(path, libc::LOCK_SH)
+}
+
+/// Waits until it has the file alone.
+pub fn lock_alone(path: &Path) -> io::Result<File> {
+    lock(path, libc::LOCK_EX)
+}
+
+fn lock(path: &Path, operation: libc::c_int) -> io::Result<File> {
     let file = create_private(path).or_else(|_| File::open(path))?;
-    while flock(&file, libc::LOCK_SH) == Err(Errno::EINTR) {}
+    while flock(&file, operation) == Err(Errno::EINTR) {}
     Ok(file)
 }

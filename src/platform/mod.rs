@@ -56,7 +56,11 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
         .chain(system.into_iter().flatten())
         .filter(|folder| folder.is_absolute())
         .map(|folder| folder.join(name))
-        .find(|program| access(program, AccessFlags::X_OK).is_ok() && program.is_file())
+        .find(|program| is_program(program))
+}
+
+pub fn is_program(path: &Path) -> bool {
+    access(path, AccessFlags::X_OK).is_ok() && path.is_file()
 }
 
 /// The shell for the model's commands. Not `$SHELL`: models write bash, and policy reads it.
@@ -89,4 +93,9 @@ pub fn missing_temporary_folder() -> Option<PathBuf> {
 /// Runs slow file work beside the event loop, so that several calls proceed at once and an interrupt is heard.
 pub async fn in_background<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.context("the work was abandoned")?
+}
+
+/// In UTC, as in 2027-01-31.
+pub fn today() -> String {
+    format!("{:.10}", jiff::Timestamp::now().to_string())
 }

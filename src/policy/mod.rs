@@ -7,6 +7,7 @@ mod places;
 mod programs;
 mod reach;
 mod readers;
+mod remote;
 mod rules;
 pub mod shell;
 
@@ -69,6 +70,15 @@ impl Policy {
         rules.iter().try_for_each(|rule| self.allow.add(rule, &self.places))
     }
 
+    /// For a copy of the workspace. The original is then outside it, and keeps its deny and ask rules.
+    pub fn moved_to(&self, workspace: &Path) -> Result<Self> {
+        let mut moved = self.clone();
+        moved.places.workspace = workspace.into();
+        let Self { places, allow, ask, deny, .. } = &mut moved;
+        [allow, ask, deny].into_iter().try_for_each(|rules| rules.extend_to(places))?;
+        Ok(moved)
+    }
+
     pub fn judge(&self, tool: &str, effects: &[Effect]) -> Verdict {
         let mut review =
             Review { policy: self, denial: None, asked_for: None, doubts: Vec::new(), changes: false, walked: 0 };
@@ -83,6 +93,15 @@ impl Policy {
                     review.changes = true;
                     review.doubt(Some(Approval::All), "keeps running after termigo exits".into(), None);
                 }
+                Effect::Memo(path) => review.memo(tool, path),
+                Effect::Worktree => {
+                    review.changes = true;
+                    review.doubt(Some(Approval::Edits), "adds a branch and a worktree to the repository".into(), None);
+                }
+                Effect::Delegate => {}
+                Effect::Host(name) => review.host(tool, name),
+                Effect::PrivateHost { name, address } => review.private_host(name, address),
+                Effect::Database { name, access } => review.database(tool, name, *access),
             }
         }
         review.verdict()

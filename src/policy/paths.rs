@@ -15,6 +15,20 @@ impl Review<'_> {
         self.ordinary_path(access, &resolved);
     }
 
+    /// A memory file lies among protected ones, but is only text for the model.
+    pub(super) fn memo(&mut self, tool: &str, named: &Path) {
+        let resolved = self.restricted_path(Access::Write, named);
+        if resolved != named {
+            self.path(Access::Write, named);
+        } else if self.policy.allow.tool(tool).is_none() {
+            let (level, whose) = match self.policy.places.is_inside(named) {
+                true => (Approval::Edits, "this project"),
+                false => (Approval::All, "all your projects"),
+            };
+            self.doubt(Some(level), format!("adds to the memory of {whose}"), Some(Rule::Tool(tool.into())));
+        }
+    }
+
     /// Applies deny and ask rules both to the path as named and to where it leads, which it returns.
     pub(super) fn restricted_path(&mut self, access: Access, named: &Path) -> PathBuf {
         let resolved = files::resolve(named);
@@ -56,7 +70,7 @@ impl Review<'_> {
         let shown = places.show(path);
         match (access, places.is_inside(path)) {
             (Access::Read, true) => {}
-            (Access::Read, false) if places.is_spill(path) => {}
+            (Access::Read, false) if places.is_spill(path) || places.is_users_skill(path) => {}
             (Access::Read, false) => {
                 let is_narrow =
                     |folder: &&Path| folder.parent().is_some() && Some(*folder) != places.user_home.as_deref();

@@ -2,6 +2,7 @@
 
 use std::{
     ffi::OsStr,
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
@@ -60,6 +61,7 @@ pub struct Places {
     termigo_home: PathBuf,
     /// What the paths of this workspace's spill files start with.
     spill_prefix: PathBuf,
+    pub skill_folders: Vec<PathBuf>,
 }
 
 impl Places {
@@ -71,6 +73,7 @@ impl Places {
             user_home,
             termigo_home: termigo_home.into(),
             spill_prefix: spill_prefix.into(),
+            skill_folders: Vec::new(),
         }
     }
 
@@ -84,6 +87,11 @@ impl Places {
             && path.as_os_str().as_encoded_bytes().starts_with(self.spill_prefix.as_os_str().as_encoded_bytes())
     }
 
+    /// A skill's instructions name the files beside them.
+    pub fn is_users_skill(&self, path: &Path) -> bool {
+        self.skill_folders.iter().any(|folder| self.is_under(path, folder))
+    }
+
     pub fn is_secret(&self, path: &Path) -> bool {
         let is_secret_name = |name: &str| {
             let is_env = name.starts_with(".env.") && !TEMPLATE_ENDINGS.iter().any(|ending| name.ends_with(ending));
@@ -93,17 +101,19 @@ impl Places {
                 || SECRET_NAMES.contains(&name)
                 || (SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending)) && !is_public)
         };
-        !self.is_spill(path)
-            && (self.names(path).any(|name| is_secret_name(&name))
-                || self.is_under(path, &self.termigo_home)
-                // Tokens hide in all sorts of files there, from `.bashrc` to `.config/gh`.
-                || self.home_entry(path).is_some_and(|name| name.starts_with('.') && name != ".gitignore")
-                || (path.starts_with("/proc") && path.ends_with("environ")))
+        // Tokens hide in all sorts of files in `$HOME`, from `.bashrc` to `.config/gh`.
+        let is_in_private_place = self.is_under(path, &self.termigo_home)
+            || self.home_entry(path).is_some_and(|name| name.starts_with('.') && name != ".gitignore");
+        let is_secret = self.names(path).any(|name| is_secret_name(&name))
+            || (is_in_private_place && !self.is_users_skill(path))
+            || (is_within(path, Path::new("/proc")) && path.ends_with("environ"));
+        is_secret && !self.is_spill(path)
     }
 
     /// Whether a change there runs code later or grants rights.
     pub fn is_powerful(&self, path: &Path) -> bool {
         self.is_secret(path)
+            || self.is_users_skill(path)
             || self.names(path).any(|name| POWERFUL_NAMES.contains(&name.as_str()))
             || self.home_entry(path).is_some_and(|name| name == "bin")
             || (self.is_inside(path) && path.ancestors().take_while(|folder| self.is_inside(folder)).any(is_git_folder))
@@ -111,18 +121,18 @@ impl Places {
 
     /// Below the workspace only, so that working inside such a folder on purpose does not ask at every step.
     fn names<'a>(&self, path: &'a Path) -> impl Iterator<Item = String> + use<'a> {
-        path.strip_prefix(&self.workspace).unwrap_or(path).iter().map(lower)
+        below(path, &self.workspace).unwrap_or(path).iter().map(lower)
     }
 
     fn is_under(&self, path: &Path, folder: &Path) -> bool {
-        let is_own_project = self.workspace.starts_with(folder) && self.workspace != folder && self.is_inside(path);
-        path.starts_with(folder) && !is_own_project
+        let is_own_project = || is_within(&self.workspace, folder) && self.workspace != folder && self.is_inside(path);
+        is_within(path, folder) && !is_own_project()
     }
 
     /// The name of the entry of `$HOME` that holds the path, unless the workspace is in there too.
     fn home_entry(&self, path: &Path) -> Option<String> {
         let home = self.user_home.as_ref()?;
-        let name = path.strip_prefix(home).ok()?.iter().next()?;
+        let name = below(path, home)?.iter().next()?;
         (!self.is_inside(path) || !self.workspace.starts_with(home.join(name))).then(|| lower(name))
     }
 
@@ -135,6 +145,17 @@ impl Places {
 pub fn is_git_folder(folder: &Path) -> bool {
     folder.join("HEAD").symlink_metadata().is_ok()
         && (folder.join("refs").exists() || folder.join("commondir").exists())
+}
+
+/// `Path::strip_prefix` for tidy paths, and many times quicker, which counts where a search asks about every file.
+fn below<'a>(path: &'a Path, folder: &Path) -> Option<&'a Path> {
+    let folder = folder.as_os_str().as_bytes();
+    let rest = path.as_os_str().as_bytes().strip_prefix(folder.strip_suffix(b"/").unwrap_or(folder))?;
+    Some(Path::new(OsStr::from_bytes(if rest.is_empty() { rest } else { rest.strip_prefix(b"/")? })))
+}
+
+fn is_within(path: &Path, folder: &Path) -> bool {
+    below(path, folder).is_some()
 }
 
 fn lower(name: &OsStr) -> String {

@@ -35,7 +35,8 @@ pub struct Rules {
 
 #[derive(Clone)]
 enum Matcher {
-    Tool,
+    /// The rule's own text is enough.
+    Name,
     /// No words if the rule is not one simple command; it then matches only the very same line.
     Command(Vec<Word>),
     Path {
@@ -61,13 +62,22 @@ impl Rules {
             anyhow::Ok(Matcher::Path { access, globs, is_deliberate: places.is_powerful(&named) })
         };
         let matcher = match rule {
-            Rule::Tool(_) => Matcher::Tool,
+            Rule::Tool(_) | Rule::Host(_) | Rule::Database(_) => Matcher::Name,
             Rule::Command(pattern) => Matcher::Command(command_pattern(pattern)),
             Rule::Read(pattern) => path(Access::Read, pattern)?,
             Rule::Edit(pattern) => path(Access::Write, pattern)?,
         };
         self.rules.push((rule.clone(), matcher));
         Ok(())
+    }
+
+    /// Makes each rule hold in another workspace too.
+    pub fn extend_to(&mut self, places: &Places) -> Result<()> {
+        let rules: Vec<_> = self.rules.iter().map(|(rule, _)| rule.clone()).collect();
+        if self.purpose == Purpose::Permit {
+            self.rules.clear();
+        }
+        rules.iter().try_for_each(|rule| self.add(rule, places))
     }
 
     fn find(&self, test: impl Fn(&Rule, &Matcher) -> bool) -> Option<&Rule> {
@@ -84,6 +94,26 @@ impl Rules {
 
     pub fn tool(&self, name: &str) -> Option<&Rule> {
         self.find(|rule, _| matches!(rule, Rule::Tool(own) if own == name))
+    }
+
+    /// A rule that restricts a domain also holds for those under it.
+    pub fn host(&self, name: &str) -> Option<&Rule> {
+        let is_under = |domain: &str| name.strip_suffix(domain).is_some_and(|start| start.ends_with('.'));
+        self.find(|rule, _| match rule {
+            Rule::Host(own) => match own.strip_prefix("*.") {
+                Some(domain) => is_under(domain),
+                None => own == name || own == "*" || (self.purpose == Purpose::Restrict && is_under(own)),
+            },
+            _ => false,
+        })
+    }
+
+    pub fn exactly(&self, wanted: &Rule) -> Option<&Rule> {
+        self.find(|rule, _| rule == wanted)
+    }
+
+    pub fn database(&self, name: &str) -> Option<&Rule> {
+        self.find(|rule, _| matches!(rule, Rule::Database(own) if own == "*" || own.eq_ignore_ascii_case(name)))
     }
 
     pub fn path(&self, wanted: Access, path: &Path) -> Option<&Rule> {

@@ -36,8 +36,17 @@ impl Supervisor {
         input: &str,
         deadline: Duration,
     ) -> Result<Option<(ExitStatus, String)>> {
-        let Leash(job) =
-            &Leash(Job::start_with_input(self, command, Capture::new(MAX_OUTPUT_BYTES, Spill::new(home, home)))?);
+        self.run_into(Capture::new(MAX_OUTPUT_BYTES, Spill::new(home, home)), command, input, deadline).await
+    }
+
+    pub async fn run_into(
+        self: &Rc<Self>,
+        output: Capture,
+        command: Command,
+        input: &str,
+        deadline: Duration,
+    ) -> Result<Option<(ExitStatus, String)>> {
+        let Leash(job) = &Leash(Job::start_with_input(self, command, output)?);
         let run = async {
             // Its status says whether it minded.
             let _ = job.write(input).await;

@@ -37,6 +37,7 @@ const LIVE_BYTES: usize = 16 << 10;
 
 /// A server prints its address within this.
 const START_BYTES: usize = 4 << 10;
+const END_BYTES: usize = 2 << 10;
 
 pub struct Job {
     supervisor: Rc<Supervisor>,
@@ -44,6 +45,7 @@ pub struct Job {
     input: Mutex<Option<pipe::Sender>>,
     output: RefCell<Capture>,
     start: RefCell<Vec<u8>>,
+    end: RefCell<Vec<u8>>,
     live: RefCell<Vec<u8>>,
     has_live_gap: Cell<bool>,
     /// Line breaks so far, and whether text follows the last.
@@ -83,6 +85,7 @@ impl Job {
             input: Mutex::new(input),
             output: RefCell::new(output),
             start: RefCell::default(),
+            end: RefCell::default(),
             was_stopped: Cell::new(false),
             live: RefCell::default(),
             has_live_gap: Cell::new(false),
@@ -112,6 +115,10 @@ impl Job {
         let (mut start, mut live) = (self.start.borrow_mut(), self.live.borrow_mut());
         let room = START_BYTES - start.len();
         start.extend(bytes.iter().take(room));
+        let mut end = self.end.borrow_mut();
+        end.extend_from_slice(&bytes[bytes.len().saturating_sub(END_BYTES)..]);
+        let excess = end.len().saturating_sub(END_BYTES);
+        end.drain(..excess);
         let (kept, dropped) = bytes.split_at(bytes.len().min(LIVE_BYTES - live.len()));
         live.extend_from_slice(kept);
         self.has_live_gap.set(self.has_live_gap.get() || !dropped.is_empty());
@@ -120,6 +127,11 @@ impl Job {
     /// The start of all its output, whatever has been taken.
     pub fn first_output(&self) -> String {
         plain(&String::from_utf8_lossy(&self.start.borrow()))
+    }
+
+    /// Likewise, its end.
+    pub fn last_output(&self) -> String {
+        plain(&String::from_utf8_lossy(&self.end.borrow()))
     }
 
     pub fn group(&self) -> Pid {
@@ -157,6 +169,16 @@ impl Job {
             }
         };
         let _ = timeout(DRAIN, settled).await;
+    }
+
+    /// Also for all that it has left running, as far as those hold its output open.
+    pub async fn wait_for_all(&self) {
+        let _ = self.output_closed.subscribe().wait_for(|closed| *closed).await;
+        self.wait().await;
+    }
+
+    pub fn was_stopped(&self) -> bool {
+        self.was_stopped.get()
     }
 
     pub async fn stop(&self) {

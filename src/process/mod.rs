@@ -4,6 +4,7 @@
 mod brief;
 mod capture;
 mod job;
+mod server;
 mod spill;
 mod table;
 mod watchdog;
@@ -35,6 +36,7 @@ use tokio::{
 
 pub use capture::Capture;
 pub use job::{Job, describe_exit, plain};
+pub use server::Server;
 pub use spill::Spill;
 pub use table::is_alive;
 use watchdog::Watchdog;
@@ -54,6 +56,8 @@ pub struct Supervisor {
     waiting: RefCell<HashMap<Pid, watch::Sender<Option<ExitStatus>>>>,
     /// Groups that may still have members. Each is also a session.
     groups: RefCell<Vec<Pid>>,
+    /// Those of them that are termigo's own business, and whose end is no news.
+    servers: RefCell<Vec<Pid>>,
     watchdog: RefCell<Option<Watchdog>>,
     detached: RefCell<Vec<(Pid, String)>>,
 }
@@ -181,7 +185,8 @@ impl Supervisor {
         let leftovers = || table::started_by_us(&self.groups.borrow(), &spared);
         let first = leftovers();
         let is_root = |process: &&table::Process| first.iter().all(|other| other.pid != process.parent);
-        let stopped = first.iter().filter(is_root).map(table::Process::command_line).collect();
+        let is_news = |process: &&table::Process| !self.servers.borrow().contains(&process.session);
+        let stopped = first.iter().filter(is_root).filter(is_news).map(table::Process::command_line).collect();
         for signal in [Signal::SIGTERM, Signal::SIGCONT] {
             first.iter().for_each(|process| _ = kill(process.pid, signal));
         }

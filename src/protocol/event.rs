@@ -168,6 +168,8 @@ pub enum StopReason {
     MaxCost,
     /// The model kept making the same calls, with the same results.
     Repetition,
+    /// `/auto` did not get the checks to pass, or the todo list done.
+    Unverified,
     Refusal,
     Interrupted,
     Error,

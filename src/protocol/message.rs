@@ -36,6 +36,7 @@ impl Prompt {
     }
 }
 
+/// Or a PDF, which models take in the same places.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Image {
     pub media_type: String,
@@ -43,6 +44,12 @@ pub struct Image {
 }
 
 impl Image {
+    pub const PDF: &str = "application/pdf";
+
+    pub fn is_pdf(&self) -> bool {
+        self.media_type == Self::PDF
+    }
+
     pub fn data_url(&self) -> String {
         format!("data:{};base64,{}", self.media_type, self.base64)
     }

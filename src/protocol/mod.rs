@@ -32,6 +32,29 @@ pub enum Effect {
     Input(String),
     /// A command stays running after termigo exits.
     Outlive,
+    /// A line is added to a memory file.
+    Memo(PathBuf),
+    /// The repository gets a branch and a worktree.
+    Worktree,
+    /// Sub-agents work, whose own calls are judged one by one.
+    Delegate,
+    Host(String),
+    /// A host that turns out to be on this device or its network.
+    PrivateHost {
+        name: String,
+        address: String,
+    },
+    Database {
+        name: String,
+        access: SqlAccess,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SqlAccess {
+    Read,
+    Write,
+    Delete,
 }
 
 /// The start of a text, cut between characters.

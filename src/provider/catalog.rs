@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::{Lenient, Model, Provider, presets::PRESETS};
 use crate::{
     platform::files,
-    protocol::{Effort, Usage},
+    protocol::{Effort, Protocol, Usage},
 };
 
 pub const SOURCE_URL: &str = "https://models.dev/api.json";
@@ -28,6 +28,7 @@ pub struct Facts {
     pub window: Option<u64>,
     pub max_output: Option<u64>,
     pub images: Option<bool>,
+    pub pdfs: bool,
     pub reasons: Option<bool>,
     /// Empty where unknown.
     pub efforts: Vec<Effort>,
@@ -62,7 +63,8 @@ impl Facts {
         Self {
             window,
             max_output,
-            images: Some(input == "images"),
+            images: Some(input != "text"),
+            pdfs: input == "pdfs",
             reasons: Some(reasoning != "-"),
             efforts: reasoning.split(',').filter_map(|word| word.parse().ok()).collect(),
             price: Price::parse(next()),
@@ -141,6 +143,8 @@ impl Catalog {
     pub fn model(&self, provider: Provider, id: &str) -> Model {
         let mut facts = self.facts(&provider, id).unwrap_or_default();
         facts.window = provider.context_window.or(facts.window);
+        // Servers of the chat protocol each take documents in their own way, if at all.
+        facts.pdfs = provider.pdfs.unwrap_or(facts.pdfs && provider.protocol != Protocol::Chat);
         Model { provider, id: id.to_owned(), facts }
     }
 }
@@ -194,7 +198,12 @@ fn line(model: &Value) -> String {
     let limit = |name| number(Some(&model["limit"][name]).filter(|limit| limit.count() > 0).unwrap_or_default());
     let price =
         |cost: &Value| ["input", "output", "cache_read", "cache_write"].map(|name| number(&cost[name])).join("/");
-    let input = if model["modalities"]["input"].items().iter().any(|kind| kind == "image") { "images" } else { "text" };
+    let takes = |wanted: &str| model["modalities"]["input"].items().iter().any(|kind| kind == wanted);
+    let input = match (takes("image"), takes("pdf")) {
+        (true, true) => "pdfs",
+        (true, false) => "images",
+        (false, _) => "text",
+    };
     let levels = model["reasoning_options"].items().iter().flat_map(|option| option["values"].items());
     let levels: Vec<_> = levels.filter_map(|level| Some(level.text().parse::<Effort>().ok()?.word())).collect();
     let reasoning = match model["reasoning"].as_bool() {

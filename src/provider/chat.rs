@@ -82,6 +82,9 @@ fn user_content(parts: &[&Input]) -> Value {
         parts.iter().map(|part| if let Input::Text(text) = part { Some(text.as_ref()) } else { None }).collect();
     let part = |part: &&Input| match part {
         Input::Text(text) => json!({"type": "text", "text": text}),
+        Input::Image(pdf) if pdf.is_pdf() => {
+            json!({"type": "file", "file": {"filename": "document.pdf", "file_data": pdf.data_url()}})
+        }
         Input::Image(image) => json!({"type": "image_url", "image_url": {"url": image.data_url()}}),
     };
     texts.map_or_else(|| parts.iter().map(part).collect(), |texts| texts.join("\n\n").into())

@@ -154,6 +154,14 @@ impl Failure {
             || (self.kind == FailureKind::Rejected && self.detail.to_lowercase().contains("image"))
     }
 
+    /// Servers refuse one for its pages, its encryption or its kind, each in their own words.
+    pub fn may_be_about_pdfs(&self) -> bool {
+        matches!(
+            self.kind,
+            FailureKind::NoImages | FailureKind::TooLarge | FailureKind::Rejected | FailureKind::Overflow
+        )
+    }
+
     /// The server's words on one line of bounded length.
     pub fn brief(&self) -> String {
         let line = self.detail.split_whitespace().collect::<Vec<_>>().join(" ");

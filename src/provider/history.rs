@@ -69,6 +69,8 @@ pub fn portable<'a>(messages: &'a [Message], model: &Model) -> Vec<Turn<'a>> {
                 add_input(&mut turns, images(&prompt.images, model).chain(texts.map(|text| Input::Text(text.into()))));
             }
             Message::Note(note) => {
+                // It may quote files and commands, which must not be able to end the note and speak for themselves.
+                let note = note.replace("system-note>", "system-note ");
                 add_input(&mut turns, [Input::Text(format!("<system-note>{note}</system-note>").into())])
             }
             Message::Assistant(reply) => {
@@ -101,9 +103,13 @@ fn add_input<'a>(turns: &mut Vec<Turn<'a>>, input: impl IntoIterator<Item = Inpu
 }
 
 fn images<'a>(images: &'a [Image], model: &Model) -> impl Iterator<Item = Input<'a>> + use<'a> {
-    let sees = model.facts.images != Some(false);
-    images.iter().map(move |image| {
-        if sees { Input::Image(image) } else { Input::Text("[an image that this model cannot see]".into()) }
+    let (sees, reads_pdfs) = (model.facts.images != Some(false), model.facts.pdfs);
+    images.iter().map(move |image| match image.is_pdf() {
+        true if !reads_pdfs => {
+            Input::Text("[a PDF that this model cannot take; read the file again for its text]".into())
+        }
+        false if !sees => Input::Text("[an image that this model cannot see]".into()),
+        _ => Input::Image(image),
     })
 }
 

@@ -85,7 +85,8 @@ fn input(part: &Input) -> Value {
     match part {
         Input::Text(text) => json!({"type": "text", "text": text}),
         Input::Image(image) => {
-            json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}})
+            let kind = if image.is_pdf() { "document" } else { "image" };
+            json!({"type": kind, "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}})
         }
     }
 }

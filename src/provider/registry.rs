@@ -1,8 +1,8 @@
 //! The providers that presets, environment and config add up to, and their keys.
 
-use std::{collections::BTreeMap, env};
+use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use serde_json::Value;
 use ureq::http::Uri;
 
@@ -12,7 +12,7 @@ use super::{
     presets::{PLAIN, PRESETS, Preset, Quirks},
 };
 use crate::{
-    config::{Dotenv, Keys, ProviderSettings, Redactor, Settings, Url},
+    config::{Dotenv, Keys, ProviderSettings, Redactor, SEARCH_KEY_VARIABLE, Settings, Url, expand, variables_in},
     net, platform,
     protocol::Protocol,
 };
@@ -27,6 +27,7 @@ pub struct Provider {
     pub default_model: Option<String>,
     pub context_window: Option<u64>,
     pub max_output_tokens: Option<u64>,
+    pub(super) pdfs: Option<bool>,
     pub(super) quirks: Quirks,
     key: Option<(String, KeySource)>,
     pub key_variable: Option<String>,
@@ -259,6 +260,7 @@ impl Registry {
                 .or(vendor.map(|preset| preset.default_model.to_owned()).filter(|id| !id.is_empty())),
             context_window: own.context_window.map(u64::from),
             max_output_tokens: own.max_output_tokens.map(u64::from).or(quirks.output_limit),
+            pdfs: own.pdfs,
             quirks,
             key: in_variable
                 .or(stored.map(|key| (key, KeySource::Stored)))
@@ -282,7 +284,7 @@ impl Registry {
                 .flat_map(|(_, value)| variables_in(value));
             provider.api_key_env.iter().map(|variable| variable.0.as_str()).chain(in_headers)
         });
-        presets.chain(own).map(str::to_owned).collect()
+        presets.chain(own).chain([SEARCH_KEY_VARIABLE]).map(str::to_owned).collect()
     }
 
     fn secrets(&self) -> Vec<String> {
@@ -321,17 +323,4 @@ fn host(url: &str) -> Option<String> {
 
 fn carries_secret(header: &str) -> bool {
     ["auth", "key", "token", "secret", "cookie", "password"].iter().any(|word| header.contains(word))
-}
-
-fn variables_in(value: &str) -> impl Iterator<Item = &str> {
-    value.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0))
-}
-
-fn expand(value: &str) -> Result<String> {
-    variables_in(value).try_fold(value.to_owned(), |text, name| {
-        ensure!(!name.is_empty() && !name.contains(['=', '\0']), "${{{name}}} names no variable");
-        let found =
-            env::var(name).ok().with_context(|| format!("{name} is not set; export it, or remove the header"))?;
-        Ok(text.replace(&format!("${{{name}}}"), found.trim()))
-    })
 }

@@ -66,6 +66,9 @@ fn encode(request: &Request) -> Encoded {
 fn input(part: &Input) -> Value {
     match part {
         Input::Text(text) => json!({"type": "input_text", "text": text}),
+        Input::Image(pdf) if pdf.is_pdf() => {
+            json!({"type": "input_file", "filename": "document.pdf", "file_data": pdf.data_url()})
+        }
         Input::Image(image) => json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}),
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Ledger, Mark, State};
+use super::{Ledger, Mark, State, TaskRecord};
 use crate::protocol::{Effort, Message, Mode, StopReason, ToolSpec, Usage};
 
 pub const VERSION: u32 = 1;
@@ -80,6 +80,8 @@ pub enum Entry {
     Rewound(Box<Ledger>),
     /// The files have followed the last rewind, as far as they ever will.
     Restored {},
+    /// It replaces an earlier one of its number.
+    Task(Box<TaskRecord>),
 }
 
 /// Where a turn's time and tokens went.

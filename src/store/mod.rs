@@ -8,9 +8,13 @@ mod lines;
 mod log;
 mod reader;
 mod state;
+mod tasks;
 mod timeline;
 
-use std::{fs, path::Path};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result};
 
@@ -20,9 +24,10 @@ pub use index::{Listed, Query, list};
 use log::Log;
 pub use reader::recount;
 pub use state::{Ledger, State};
-pub use timeline::{Mark, MarkKind, Timeline};
+pub use tasks::{TaskRecord, TaskState};
+pub use timeline::{Manner, Mark, MarkKind, Timeline};
 
-use crate::{config::Redactor, protocol::ToolSpec};
+use crate::{config::Redactor, platform::files, protocol::ToolSpec};
 
 pub struct Session {
     pub header: Header,
@@ -45,6 +50,23 @@ impl Session {
         let log::Loaded { log, header, state, damage } = Log::open(path, redactor)?;
         let header = Header { id: id_of(path), ..header.unwrap_or_else(|| Header::new(workspace)) };
         Ok(Self { header, state, damage, log })
+    }
+
+    /// That of one of its sub-agents, which is new unless that has worked before.
+    pub fn of_task(&self, number: u64, workspace: &Path) -> Result<Self> {
+        let (path, redactor) =
+            (tasks_folder(&self.log.path).join(format!("{number}.jsonl")), self.log.redactor.clone());
+        let mut session = match path.exists() {
+            true => Self::open(&path, workspace, redactor)?,
+            false => Self {
+                header: Header::new(workspace),
+                state: State::default(),
+                damage: None,
+                log: Log::new(path, redactor),
+            },
+        };
+        session.header.id = format!("{}-{number}", self.header.id);
+        Ok(session)
     }
 
     /// It is new, or has lost its first line.
@@ -86,6 +108,11 @@ impl Session {
         let Header { id, time, .. } = Header::new(workspace);
         let path = find::path_for(home, workspace, &id);
         self.log.copy_to(&path, &Header { id, time, ..self.header.clone() })?;
+        for task in fs::read_dir(tasks_folder(&self.log.path)).into_iter().flatten().flatten() {
+            let copy = files::create_private(&tasks_folder(&path).join(task.file_name()));
+            copy.and_then(|mut copy| io::copy(&mut fs::File::open(task.path())?, &mut copy))
+                .context("cannot copy a sub-agent's log")?;
+        }
         Self::open(&path, workspace, self.log.redactor.clone())
     }
 
@@ -99,10 +126,15 @@ impl Session {
     }
 }
 
+fn tasks_folder(log: &Path) -> PathBuf {
+    log.with_extension("tasks")
+}
+
 /// Deletes a session that nobody has open, and what the index holds of it.
 pub fn remove(home: &Path, path: &Path) -> Result<()> {
     let _claim = log::claim(path)?;
     fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))?;
+    let _ = fs::remove_dir_all(tasks_folder(path));
     index::forget(home, path);
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, MarkKind, Tally, Timeline, Todo};
+use super::{Entry, MarkKind, Tally, TaskRecord, Timeline, Todo, tasks};
 use crate::protocol::{Effort, Message, Mode, Usage};
 
 /// The conversation, which undo takes back, and the ledger, which it does not.
@@ -38,6 +38,8 @@ pub struct Ledger {
     pub is_mid_turn: bool,
     /// The key of the record that the files are yet to follow, after a rewind.
     pub restoring: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<TaskRecord>,
 }
 
 impl Ledger {
@@ -45,6 +47,10 @@ impl Ledger {
         let mut total = Usage::default();
         self.spent.values().for_each(|usage| total += *usage);
         total
+    }
+
+    pub fn task(&self, number: u64) -> Option<&TaskRecord> {
+        self.tasks.iter().find(|task| task.number == number)
     }
 
     fn spend(&mut self, model: &str, usage: Usage) {
@@ -93,6 +99,7 @@ impl State {
             Entry::Compacted(state) => *self = *state,
             Entry::Rewound(kept) => *ledger = *kept,
             Entry::Restored {} => ledger.restoring = None,
+            Entry::Task(task) => tasks::update(&mut ledger.tasks, *task),
         }
     }
 }

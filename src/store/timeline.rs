@@ -21,6 +21,24 @@ pub struct Mark {
     /// The key of what then happened to files, in the checkpoint store.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub files: Option<String>,
+    /// Of a turn, and so also of `/continue` after it.
+    #[serde(default, skip_serializing_if = "Manner::is_usual")]
+    pub manner: Manner,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Manner {
+    #[default]
+    Usual,
+    Auto,
+    ReadOnly,
+}
+
+impl Manner {
+    fn is_usual(&self) -> bool {
+        *self == Self::Usual
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -45,7 +63,15 @@ pub struct Timeline {
 impl Timeline {
     pub(super) fn next(&self, kind: MarkKind, label: &str, at: u64) -> Mark {
         let number = self.marks.last().map_or(1, |last| last.number.saturating_add(1));
-        Mark { number, kind, label: gist(label, MAX_LABEL_BYTES), time: Timestamp::now().as_second(), at, files: None }
+        Mark {
+            number,
+            kind,
+            label: gist(label, MAX_LABEL_BYTES),
+            time: Timestamp::now().as_second(),
+            at,
+            files: None,
+            manner: Manner::Usual,
+        }
     }
 
     pub(super) fn add(&mut self, mark: Mark) {

@@ -52,6 +52,10 @@ impl Parameter {
         Self { need: Need::Unlisted, ..Self::required(name, kind) }
     }
 
+    pub const fn unlisted_too(self) -> Self {
+        Self { need: Need::Unlisted, ..self }
+    }
+
     pub const fn about(self, description: &'static str) -> Self {
         Self { description, ..self }
     }
@@ -189,7 +193,9 @@ fn coerce(value: Value, kind: Kind) -> Result<Value, String> {
             Some(number) if number >= 0.0 => Ok((number.ceil() as u64).into()),
             _ => Err("must not be negative".into()),
         },
-        (Kind::Texts, Value::Array(items)) if items.iter().all(Value::is_string) => Ok(items.into()),
+        (Kind::Texts, Value::Array(items)) => items.into_iter().map(|item| coerce(item, Kind::Text)).collect(),
+        (Kind::Texts, Value::String(text)) if text.is_empty() => Ok(json!([])),
+        (Kind::Texts, one @ (Value::String(_) | Value::Number(_))) => coerce(json!([one]), kind),
         (Kind::Choice(choices), Value::String(given)) => {
             let chosen = choices.iter().find(|choice| is_called(&given, first_word(choice), choice));
             chosen.map(|choice| first_word(choice).into()).ok_or(format!("cannot be {given}"))

@@ -89,7 +89,7 @@ pub fn users_command(line: &str, context: Context) -> Action {
     Action { tool: USERS_COMMAND, ..action }
 }
 
-async fn foreground(line: &str, limit: Duration, context: &Context) -> Result<Output> {
+pub async fn foreground(line: &str, limit: Duration, context: &Context) -> Result<Output> {
     let shell = &context.workspace.shell;
     let job = shell.run(line, context.max_output.min(MAX_OUTPUT_BYTES))?;
     let remark = match watch(&job, limit, context).await {

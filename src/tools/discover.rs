@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{
-    Action, Context, Output, TOOLS, Tool,
+    Action, Context, Output, Tool,
     arguments::{Arguments, Kind, Parameter},
 };
 use crate::protocol::{
@@ -34,10 +34,10 @@ pub const USE_TOOL: Tool = Tool {
     prepare: |arguments, context| super::prepare(arguments.text("name"), arguments.object("arguments"), context),
 };
 
-fn find(arguments: Arguments, _: Context) -> Result<Action> {
+fn find(arguments: Arguments, context: Context) -> Result<Action> {
     let query = arguments.text("query").to_owned();
     Ok(Action::new(&FIND_TOOLS, query.clone(), Vec::new(), async move {
-        let tools: Vec<_> = TOOLS.iter().filter(|tool| tool.list != Some(ToolList::Lean)).collect();
+        let tools: Vec<_> = context.kit.tools().filter(|tool| tool.list != Some(ToolList::Lean)).collect();
         let by = |text: fn(&&Tool) -> &'static str| relevance(&query, &Vec::from_iter(tools.iter().map(text)));
         let (names, aliases, descriptions) =
             (by(|tool| tool.name), by(|tool| tool.aliases), by(|tool| tool.description));

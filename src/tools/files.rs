@@ -1,6 +1,10 @@
 //! `read`, `write` and `edit`.
 
-use std::{cell::RefCell, path::Path, rc::Rc};
+use std::{
+    cell::RefCell,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
 
 use anyhow::Result;
 
@@ -26,7 +30,7 @@ const NEW: &str = "new_string new_str new replace replacement";
 pub const READ: Tool = Tool {
     name: "read",
     aliases: "read_file view view_file view_image open_file cat ls list list_dir list_directory list_files",
-    description: "Read a file, list a folder or view an image. Long files come in pages.",
+    description: "Read a file or PDF, list a folder or view an image. Long files come in pages.",
     parameters: &[
         PATH,
         Parameter::optional("offset", Kind::Number).about("First line, from 1").or("start_line line_start start from"),
@@ -75,6 +79,7 @@ fn read(arguments: Arguments, context: Context) -> Result<Action> {
         first_line,
         max_lines: arguments.positive("limit").or(up_to_end).unwrap_or(DEFAULT_LINES),
         max_bytes: context.max_output,
+        takes_pdf: context.takes_pdfs && !arguments.has("offset") && !arguments.has("limit"),
     };
     Ok(Action::new(&READ, context.workspace.show(&path), vec![Effect::Read(path.clone())], async move {
         let content = context.workspace.read(&path, page, &context.cancel).await?;
@@ -84,8 +89,8 @@ fn read(arguments: Arguments, context: Context) -> Result<Action> {
 }
 
 fn write(arguments: Arguments, context: Context) -> Result<Action> {
-    let name = arguments.text("path").to_owned();
-    Ok(change(&WRITE, &name, context, move |workspace, path| workspace.plan_write(path, arguments.text("content"))))
+    let path = context.workspace.locate(arguments.text("path"));
+    Ok(change(&WRITE, path, context, move |workspace, path| workspace.plan_write(path, arguments.text("content"))))
 }
 
 fn edit(arguments: Arguments, context: Context) -> Result<Action> {
@@ -103,17 +108,17 @@ fn edit(arguments: Arguments, context: Context) -> Result<Action> {
     let mut edits: Vec<_> = has_own.then_some(&arguments).into_iter().chain(&listed).map(to_edit).collect();
     // Small models give the same change both ways.
     edits.dedup_by(|a, b| (&a.old, &a.new) == (&b.old, &b.new));
-    Ok(change(&EDIT, arguments.text("path"), context, move |workspace, path| workspace.plan_edits(path, &edits)))
+    let path = context.workspace.locate(arguments.text("path"));
+    Ok(change(&EDIT, path, context, move |workspace, path| workspace.plan_edits(path, &edits)))
 }
 
-fn change(
+pub fn change(
     tool: &Tool,
-    name: &str,
+    path: PathBuf,
     context: Context,
     plan: impl Fn(&Workspace, &Path) -> Result<Change> + 'static,
 ) -> Action {
-    let workspace = context.workspace;
-    let path = workspace.locate(name);
+    let Context { workspace, settings, .. } = context;
     let subject = workspace.show(&path);
     // Both tools tell of the old content: a miss quotes it, and a blind write leaves a copy.
     let effects =
@@ -131,7 +136,9 @@ fn change(
     let run = async move {
         let change: Change = approved.take().map_or_else(|| plan(), Ok)?;
         let text = workspace.commit(&change)?;
-        Ok(Output { diff: Some(clip(&change.diff(), MAX_SHOWN_DIFF_BYTES).to_owned()), ..Output::text(text) })
+        let diff = Some(clip(&change.diff(), MAX_SHOWN_DIFF_BYTES).to_owned());
+        let diagnostics = async move { workspace.diagnose(&change, &settings).await };
+        Ok(Output { diff, afterword: Some(Box::pin(diagnostics)), ..Output::text(text) })
     };
     Action { preview: Some(Box::new(preview)), ..Action::new(tool, subject, effects, run) }
 }

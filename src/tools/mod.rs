@@ -8,11 +8,24 @@ mod code;
 mod discover;
 mod files;
 mod job;
+mod kit;
+mod memory;
+mod relay;
 mod search;
+mod skills;
+mod sql;
+mod task;
 mod todo;
 mod user;
+mod verify;
+mod web;
 
-use std::{cell::RefCell, future::Future, rc::Rc, sync::Arc};
+use std::{
+    cell::RefCell,
+    future::Future,
+    rc::{Rc, Weak},
+    sync::Arc,
+};
 
 use anyhow::{Context as _, Result};
 use futures_util::future::LocalBoxFuture;
@@ -21,7 +34,10 @@ use tokio_util::sync::CancellationToken;
 
 use arguments::{Arguments, Parameter};
 pub use bash::users_command;
+pub use kit::Kit;
+pub use task::Order;
 pub use user::User;
+pub use verify::{NO_CHECKS, verification};
 
 use crate::{
     config::Settings,
@@ -45,6 +61,14 @@ const TOOLS: &[Tool] = &[
     ask_user::ASK_USER,
     code::CODE_SEARCH,
     code::REPO_MAP,
+    verify::VERIFY,
+    task::TASK,
+    skills::USE_SKILL,
+    skills::SAVE_SKILL,
+    memory::REMEMBER,
+    web::WEB_FETCH,
+    web::WEB_SEARCH,
+    sql::RUN_SQL,
 ];
 
 struct Tool {
@@ -81,10 +105,31 @@ pub struct Context {
     pub settings: Rc<Settings>,
     /// The most bytes that a result should have.
     pub max_output: usize,
+    pub takes_pdfs: bool,
+    pub kit: Rc<Kit>,
+    pub caller: Weak<dyn Caller>,
     pub cancel: CancellationToken,
 }
 
+/// What a call may ask of the agent that makes it.
+pub trait Caller {
+    /// Passes the gate with effects that only came to light while the call ran. The action itself is not run.
+    fn permit(self: Rc<Self>, action: Action, cancel: CancellationToken) -> LocalBoxFuture<'static, Result<()>>;
+
+    fn delegate(
+        self: Rc<Self>,
+        orders: Vec<Order>,
+        call_id: String,
+        cancel: CancellationToken,
+    ) -> LocalBoxFuture<'static, Result<Output>>;
+}
+
 impl Context {
+    async fn permit(&self, tool: &Tool, subject: &str, effect: Effect) -> Result<()> {
+        let action = Action::new(tool, subject, vec![effect], async { Ok(Output::default()) });
+        self.caller.upgrade().context("the session is over")?.permit(action, self.cancel.clone()).await
+    }
+
     fn show_progress(&self, text: String) {
         self.user.tell(Event::ToolOutput { id: self.call_id.clone(), text });
     }
@@ -122,6 +167,11 @@ pub struct Output {
     pub diff: Option<String>,
     /// A change to the session's state.
     pub entry: Option<Entry>,
+    /// Policy or the user did not let it run.
+    pub is_refused: bool,
+    /// More to tell the model, which changes nothing and may take a while.
+    pub afterword: Option<LocalBoxFuture<'static, Option<String>>>,
+    pub passed_checks: Vec<String>,
 }
 
 impl Output {
@@ -131,6 +181,10 @@ impl Output {
 
     pub fn error(text: impl Into<String>) -> Self {
         Self { is_error: true, ..Self::text(text) }.summed_up("failed")
+    }
+
+    pub fn refusal(why: impl Into<String>) -> Self {
+        Self { is_refused: true, ..Self::error(why).summed_up("not run") }
     }
 
     pub fn summed_up(self, summary: impl Into<String>) -> Self {
@@ -144,8 +198,9 @@ impl Output {
     }
 }
 
-pub fn specs(list: ToolList) -> Vec<ToolSpec> {
-    TOOLS.iter().filter(|tool| tool.list.is_some_and(|smallest| smallest <= list)).map(Tool::spec).collect()
+/// What `task` is about to do for an order that wants a worktree.
+pub fn worktree_action(subject: &str) -> Action {
+    Action::new(&task::TASK, subject, vec![Effect::Worktree], async { Ok(Output::default()) })
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {
@@ -156,14 +211,20 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 pub fn prepare(name: &str, given: Map<String, Value>, context: Context) -> Result<Action> {
     // `functions.read`, `default_api:read`, `read<|channel|>commentary`
     let bare = name.split('<').next().and_then(|name| name.rsplit(['.', ':']).next()).unwrap_or(name);
-    let tool = TOOLS.iter().find(|tool| arguments::is_called(bare, tool.name, tool.aliases));
-    let tool = tool.with_context(|| {
-        format!("There is no tool {name}. The tools are: {}.", names().collect::<Vec<_>>().join(", "))
+    let tool = context.kit.tools().find(|tool| tool.is_called(bare)).with_context(|| {
+        format!(
+            "There is no tool {name}. The tools are: {}.",
+            Vec::from_iter(context.kit.tools().map(|tool| tool.name)).join(", ")
+        )
     })?;
     (tool.prepare)(Arguments::repair(tool.parameters, given).map_err(|problem| tool.misuse(&problem))?, context)
 }
 
 impl Tool {
+    fn is_called(&self, name: &str) -> bool {
+        arguments::is_called(name, self.name, self.aliases)
+    }
+
     fn misuse(&self, problem: &str) -> anyhow::Error {
         anyhow::anyhow!("{problem}. The arguments of {} are: {}", self.name, arguments::schema(self.parameters))
     }

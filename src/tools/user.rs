@@ -4,11 +4,13 @@ use std::{
     cell::{Cell, RefCell},
     collections::HashMap,
     mem,
+    rc::Rc,
 };
 
 use tokio::sync::{Notify, mpsc::UnboundedSender, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::relay::Relay;
 use crate::{
     config::Redactor,
     protocol::{Activity, Answer, Event, Question, Report, Request},
@@ -23,20 +25,39 @@ pub struct User {
     pub activity: watch::Sender<Activity>,
     /// The user has just entered something.
     pub nudge: Notify,
-    events: UnboundedSender<Event>,
+    line: Line,
     last_question: Cell<u64>,
     waiting: RefCell<HashMap<u64, oneshot::Sender<Answer>>>,
 }
 
+enum Line {
+    Direct(UnboundedSender<Event>),
+    Relayed(Relay),
+}
+
 impl User {
     pub fn new(events: UnboundedSender<Event>, is_present: bool, redactor: Redactor) -> Self {
+        Self::on(Line::Direct(events), is_present, redactor)
+    }
+
+    /// The same person, for a sub-agent that the call has started.
+    pub fn for_task(self: &Rc<Self>, number: u64, call_id: &str) -> Self {
+        let (user, call_id) = match &self.line {
+            Line::Direct(_) => (self.clone(), call_id.into()),
+            Line::Relayed(relay) => (relay.user.clone(), relay.call_id.clone()),
+        };
+        let relay = Relay { user, call_id, number, calls: RefCell::default(), has_asked: Cell::new(false) };
+        Self::on(Line::Relayed(relay), self.is_present, self.redactor.clone())
+    }
+
+    fn on(line: Line, is_present: bool, redactor: Redactor) -> Self {
         Self {
             is_present,
             redactor,
             blocking: watch::Sender::new(None),
             activity: watch::Sender::default(),
             nudge: Notify::new(),
-            events,
+            line,
             last_question: Cell::new(0),
             waiting: RefCell::default(),
         }
@@ -44,9 +65,13 @@ impl User {
 
     /// To whoever is watching, a script too.
     pub fn tell(&self, mut event: Event) {
+        let events = match &self.line {
+            Line::Direct(events) => events,
+            Line::Relayed(relay) => return relay.pass(event),
+        };
         texts(&mut event).into_iter().for_each(|text| *text = self.redactor.redact(mem::take(text)));
         // With no front end left, the host is already stopping the turn.
-        let _ = self.events.send(event);
+        let _ = events.send(event);
     }
 
     /// Only to a person.
@@ -67,7 +92,11 @@ impl User {
 
     /// What the user enters to pick up a turn that has stopped.
     pub fn way_to_continue(&self) -> &'static str {
-        if self.is_present { "/continue" } else { "`termigo -c -p /continue`" }
+        match self.line {
+            Line::Relayed(_) => "a follow-up",
+            Line::Direct(_) if self.is_present => "/continue",
+            Line::Direct(_) => "`termigo -c -p /continue`",
+        }
     }
 
     pub fn notice(&self, message: impl Into<String>) {
@@ -79,10 +108,20 @@ impl User {
     }
 
     /// `None` if the turn is interrupted first.
-    pub async fn ask(&self, question: Question, cancel: &CancellationToken) -> Option<Answer> {
-        self.blocking.send_replace(Some(self.last_question.get() + 1));
-        let answer = cancel.run_until_cancelled(self.ask_patiently(question)).await.flatten();
-        self.blocking.send_replace(None);
+    pub async fn ask(&self, mut question: Question, cancel: &CancellationToken) -> Option<Answer> {
+        let user = match &self.line {
+            Line::Direct(_) => self,
+            Line::Relayed(relay) => {
+                if let Question::Approval { reason, .. } = &mut question {
+                    *reason += &format!(", for task {}", relay.number);
+                }
+                relay.has_asked.set(true);
+                &relay.user
+            }
+        };
+        user.blocking.send_replace(Some(user.last_question.get() + 1));
+        let answer = cancel.run_until_cancelled(user.ask_patiently(question)).await.flatten();
+        user.blocking.send_replace(None);
         answer
     }
 

@@ -44,8 +44,18 @@ struct Original {
 
 impl Change {
     pub fn diff(&self) -> String {
+        let (before, after) = self.texts();
+        edit::diff(before, after)
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.target
+    }
+
+    /// Before and after.
+    pub(super) fn texts(&self) -> (&str, &str) {
         let before = self.before.as_ref().map(|original| &original.text).filter(|text| !text.is_binary());
-        edit::diff(before.map_or("", |text| &text.view), &self.after.view)
+        (before.map_or("", |text| &text.view), &self.after.view)
     }
 }
 

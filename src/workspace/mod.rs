@@ -1,14 +1,19 @@
 //! The one door to a project's files and commands. It does what it is told: policy has been asked before.
 
 mod change;
+pub mod checks;
 pub mod code;
+mod diagnostics;
 pub mod edit;
 mod grep;
 mod image;
+mod pdf;
 mod read;
 mod search;
 mod shell;
+pub mod sql;
 mod walk;
+mod worktree;
 
 use std::{
     cell::RefCell,
@@ -23,6 +28,7 @@ pub use read::{Content, Page};
 pub use search::Found;
 pub use shell::{Background, Shell};
 pub use walk::Scope;
+pub use worktree::Worktree;
 
 use crate::{
     platform,
@@ -39,6 +45,7 @@ pub struct Workspace {
     pub home: PathBuf,
     pub shell: Shell,
     pub spill: Spill,
+    language_servers: Rc<diagnostics::Servers>,
     /// By resolved path, the digest of each file as the model last saw it.
     seen: RefCell<HashMap<PathBuf, String>>,
     /// The part of `seen` that the session has yet to record.
@@ -50,7 +57,15 @@ impl Workspace {
     pub fn new(root: PathBuf, home: PathBuf, supervisor: Rc<Supervisor>, hidden_variables: Vec<String>) -> Self {
         let spill = Spill::new(&home, &root);
         let shell = Shell::new(root.clone(), supervisor, spill.clone(), hidden_variables);
-        Self { root, home, shell, spill, seen: RefCell::default(), newly_seen: RefCell::default() }
+        let (language_servers, seen, newly_seen) = Default::default();
+        Self { root, home, shell, spill, language_servers, seen, newly_seen }
+    }
+
+    /// For another agent of the same session, which has seen no file yet.
+    pub fn sibling(&self, root: PathBuf) -> Self {
+        let language_servers = if root == self.root { self.language_servers.clone() } else { Rc::default() };
+        let (shell, (seen, newly_seen)) = (self.shell.sibling(root.clone()), Default::default());
+        Self { root, home: self.home.clone(), shell, spill: self.spill.clone(), language_servers, seen, newly_seen }
     }
 
     /// The absolute path that a name stands for, with its links not yet followed.

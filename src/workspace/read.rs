@@ -4,14 +4,14 @@ use std::{
     fmt::Write,
     fs::{self, File},
     io::{self, BufRead, BufReader, ErrorKind, Read, Seek},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use tokio_util::sync::CancellationToken;
 
-use super::{MAX_CHANGED_BYTES, Workspace, image};
+use super::{MAX_CHANGED_BYTES, Workspace, image, pdf};
 use crate::{
     platform::{files, in_background},
     protocol::{Image, clip},
@@ -27,6 +27,8 @@ pub struct Page {
     pub first_line: u64,
     pub max_lines: u64,
     pub max_bytes: usize,
+    /// A PDF may be given as it is.
+    pub takes_pdf: bool,
 }
 
 pub struct Content {
@@ -36,11 +38,22 @@ pub struct Content {
 
 impl Workspace {
     pub async fn read(&self, path: &Path, page: Page, cancel: &CancellationToken) -> Result<Content> {
-        let (resolved, cancel) = (files::resolve(path), cancel.clone());
-        let target = resolved.clone();
-        let (content, digest) = in_background(move || read(&target, page, &cancel))
-            .await
-            .map_err(|error| self.cannot("read", path, error))?;
+        let resolved = files::resolve(path);
+        let read = |target: PathBuf| {
+            let cancel = cancel.clone();
+            in_background(move || read(&target, page, &cancel))
+        };
+        let with_pdfs = async {
+            match read(resolved.clone()).await? {
+                Found::Content(content, digest) => Ok((content, digest)),
+                Found::Pdf => {
+                    let text = cancel.run_until_cancelled(self.pdf_text(&resolved)).await.context("interrupted")??;
+                    let Found::Content(content, _) = read(text).await? else { bail!("its text is a PDF again") };
+                    Ok((content, None))
+                }
+            }
+        };
+        let (content, digest) = with_pdfs.await.map_err(|error| self.cannot("read", path, error))?;
         if let Some(digest) = digest {
             self.mark_seen(&resolved, digest);
         }
@@ -76,31 +89,44 @@ impl Workspace {
     }
 }
 
-/// Also returns the file's digest, if it is one that could be changed.
-fn read(path: &Path, page: Page, cancel: &CancellationToken) -> Result<(Content, Option<String>)> {
+enum Found {
+    /// With the file's digest, if it is one that could be changed.
+    Content(Content, Option<String>),
+    /// It must be turned into text first.
+    Pdf,
+}
+
+fn read(path: &Path, page: Page, cancel: &CancellationToken) -> Result<Found> {
     if path.is_dir() {
         let listing = list(path)?;
-        return Ok((Content { text: paginate(listing.as_bytes(), page, None, cancel)?, image: None }, None));
+        return Ok(Found::Content(
+            Content { text: paginate(listing.as_bytes(), page, None, cancel)?, image: None },
+            None,
+        ));
     }
     let mut file = files::open_regular(path)?;
     let size = file.metadata()?.len();
     // The digest comes first: should the file change in between, it then counts as changed since it was read.
     let digest = (size <= MAX_CHANGED_BYTES).then(|| files::digest((&file).take(MAX_CHANGED_BYTES))).transpose()?;
     let start = start_of(&mut file)?;
+    if pdf::is_pdf(&start) {
+        let whole = if page.takes_pdf { pdf::whole(&file, size)? } else { None };
+        return Ok(whole.map_or(Found::Pdf, |content| Found::Content(content, None)));
+    }
     if let Some(format) = image::format(&start) {
         let (image, text) = image::prepare(file, format)?;
-        return Ok((Content { text, image: Some(image) }, digest));
+        return Ok(Found::Content(Content { text, image: Some(image) }, digest));
     }
     if files::decode(&start).contains('\0') {
         let text = format!("(a binary file of {size} bytes; inspect it with a command such as file or xxd)");
-        return Ok((Content { text, image: None }, None));
+        return Ok(Found::Content(Content { text, image: None }, None));
     }
     let text = BufReader::with_capacity(
         BUFFER_BYTES,
         DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file),
     );
     let huge = (size > MAX_CHANGED_BYTES).then_some(size);
-    Ok((Content { text: paginate(text, page, huge, cancel)?, image: None }, digest))
+    Ok(Found::Content(Content { text: paginate(text, page, huge, cancel)?, image: None }, digest))
 }
 
 fn start_of(file: &mut File) -> io::Result<Vec<u8>> {

@@ -1,18 +1,20 @@
 //! Running the model's commands in the workspace, and keeping those that go on in the background.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     path::PathBuf,
     process::{Command, Stdio},
     rc::Rc,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
 use nix::unistd::Pid;
+use tokio::net::unix::pipe;
 
 use crate::{
     platform,
-    process::{Capture, Job, Spill, Supervisor},
+    process::{Capture, Job, Server, Spill, Supervisor, describe_exit},
 };
 
 /// Android kills an app's children beyond 32, counted over all apps.
@@ -50,24 +52,79 @@ pub struct Background {
     pub job: Rc<Job>,
 }
 
+#[derive(Clone)]
 pub struct Shell {
     root: PathBuf,
     supervisor: Rc<Supervisor>,
     spill: Spill,
     hidden_variables: Vec<String>,
-    background: RefCell<Vec<Background>>,
+    /// These two are shared by all the agents of a session.
+    background: Rc<RefCell<Vec<Background>>>,
+    last_number: Rc<Cell<u64>>,
+    /// The jobs that this agent has started, and how many of them `take_new_jobs` has given out.
+    own: RefCell<Vec<u64>>,
+    taken: Cell<usize>,
 }
 
 impl Shell {
     pub(super) fn new(root: PathBuf, supervisor: Rc<Supervisor>, spill: Spill, hidden_variables: Vec<String>) -> Self {
-        Self { root, supervisor, spill, hidden_variables, background: RefCell::default() }
+        let (background, last_number, own, taken) = Default::default();
+        Self { root, supervisor, spill, hidden_variables, background, last_number, own, taken }
+    }
+
+    /// For another agent of the same session.
+    pub(super) fn sibling(&self, root: PathBuf) -> Self {
+        Self { root, own: RefCell::default(), taken: Cell::new(0), ..self.clone() }
+    }
+
+    /// Jobs and sub-agents are counted together.
+    pub fn next_number(&self) -> u64 {
+        self.last_number.update(|last| last + 1);
+        self.last_number.get()
+    }
+
+    pub fn count_on_from(&self, last: u64) {
+        self.last_number.set(last);
     }
 
     fn command(&self, line: &str) -> Result<Command> {
         ensure!(line.len() <= MAX_COMMAND_BYTES, "the command is longer than 128 KiB; write it to a file and run that");
-        let mut command = Command::new(platform::command_shell()?);
+        let mut command = self.program(platform::command_shell()?);
+        command.args(["-c", "--", line]);
+        Ok(command)
+    }
+
+    /// The first of these programs that is installed. The error names its package in Termux or in Debian.
+    pub(super) fn helper(&self, names: &[&str], termux: &str, debian: &str) -> Result<Command> {
+        let install = match platform::termux_prefix() {
+            Some(_) => format!("pkg install {termux}"),
+            None => format!("apt install {debian}"),
+        };
+        let found = names.iter().find_map(|name| platform::find_program(name));
+        Ok(self.program(found.with_context(|| format!("{} is not installed; `{install}` adds it", names[0]))?))
+    }
+
+    /// Gives what it printed, which is also the error if it fails.
+    pub(super) async fn run_helper(
+        &self,
+        command: Command,
+        input: &str,
+        max_output: usize,
+        time: Duration,
+    ) -> Result<String> {
+        let ran = self.supervisor.run_into(Capture::new(max_output, self.spill.clone()), command, input, time).await?;
+        let (status, output) = ran.with_context(|| format!("it was stopped after {} s", time.as_secs()))?;
+        ensure!(status.success(), "{} [{}]", output.trim(), describe_exit(status));
+        Ok(output.trim_end().into())
+    }
+
+    pub(super) fn start_server(&self, line: &str) -> Result<(Server, pipe::Receiver, pipe::Sender)> {
+        Server::start(&self.supervisor, self.command(line)?)
+    }
+
+    fn program(&self, path: PathBuf) -> Command {
+        let mut command = Command::new(path);
         command
-            .args(["-c", "--", line])
             .current_dir(&self.root)
             .env("PWD", &self.root)
             .envs(UNATTENDED.iter().copied())
@@ -76,7 +133,7 @@ impl Shell {
         for name in self.hidden_variables.iter().map(String::as_str).chain(["CDPATH"]) {
             command.env_remove(name);
         }
-        Ok(command)
+        command
     }
 
     pub fn run(&self, line: &str, max_output: usize) -> Result<Rc<Job>> {
@@ -94,7 +151,8 @@ impl Shell {
     /// Gives a running job a number by which it can be found again.
     pub fn remember(&self, line: &str, job: Rc<Job>) -> Background {
         let mut all = self.background.borrow_mut();
-        let background = Background { id: all.last().map_or(1, |last| last.id + 1), command: line.to_owned(), job };
+        let background = Background { id: self.next_number(), command: line.to_owned(), job };
+        self.own.borrow_mut().push(background.id);
         if let Some(ended) =
             all.iter().position(|other| !other.job.is_running()).filter(|_| all.len() >= MAX_REMEMBERED)
         {
@@ -106,6 +164,20 @@ impl Shell {
 
     pub fn background(&self) -> Vec<Background> {
         self.background.borrow().clone()
+    }
+
+    fn own_jobs(&self, from: usize) -> Vec<Background> {
+        self.background().into_iter().filter(|background| self.own.borrow()[from..].contains(&background.id)).collect()
+    }
+
+    pub fn take_new_jobs(&self) -> Vec<Background> {
+        self.own_jobs(self.taken.replace(self.own.borrow().len()))
+    }
+
+    pub async fn stop_own_jobs(&self) {
+        for background in self.own_jobs(0).iter().filter(|background| background.job.is_running()) {
+            background.job.stop().await;
+        }
     }
 
     /// Starts a command that outlives termigo. It writes to a file, since a pipe would close under it.

@@ -8,7 +8,7 @@ const LAYERS: &[&str] = &[
     "agent",
     "tools",
     "checkpoint knowledge policy provider store system workspace",
-    "net process",
+    "jsonrpc net process",
     "config",
     "platform",
     "protocol",

@@ -14,8 +14,7 @@ fn weighted(who: &str, limit: usize) -> usize {
 }
 
 pub fn summary_note(summary: &str) -> Message {
-    // It quotes files and commands, which must not be able to end the note and speak for themselves.
-    Message::Note(format!("{SUMMARY_LEAD}{}", summary.replace("system-note>", "system-note ")))
+    Message::Note(format!("{SUMMARY_LEAD}{summary}"))
 }
 
 /// An earlier summary gets up to half. Of the steps, the oldest are dropped if they must be.

@@ -2,7 +2,7 @@
 //! The log keeps all that is taken out.
 
 mod cut;
-mod digest;
+pub(super) mod digest;
 mod prompts;
 mod summary;
 
@@ -66,6 +66,10 @@ impl Agent {
         Fill { tokens, bytes_per_token, message_bytes, fixed_tokens: (bytes - message_bytes) as u64 / 4 }
     }
 
+    pub(super) fn bytes_per_token(&self) -> f64 {
+        self.fill().bytes_per_token
+    }
+
     /// Before each request.
     pub(super) async fn make_room(&self) -> Result<()> {
         let Some(window) = self.active_model().facts.window else { return Ok(()) };
@@ -84,7 +88,7 @@ impl Agent {
         if refusal.kind == FailureKind::Overflow {
             let window = refusal.window().unwrap_or((tokens / 4 * 3).max(MIN_GUESSED_WINDOW));
             let model = self.active_model().name();
-            self.session.borrow_mut().record(Entry::Window { model, tokens: window })?;
+            self.main().session.borrow_mut().record(Entry::Window { model, tokens: window })?;
             let bytes = fixed_tokens as f64 * 4.0 + message_bytes as f64;
             self.recent.borrow_mut().bytes_per_token = Some((bytes / window as f64).clamp(2.0, 5.0));
             room = room.min(self.fill().room(window));
@@ -99,7 +103,17 @@ impl Agent {
 
     /// `/compact`. False if there is nothing to sum up.
     pub async fn compact(&self, focus: &str) -> Result<bool> {
-        if focus.is_empty() && self.session.borrow().state.messages.last().is_some_and(is_standing_note) {
+        if focus.is_empty()
+            && self
+                .session
+                .borrow()
+                .state
+                .messages
+                .iter()
+                .rev()
+                .take_while(|it| matches!(it, Message::Note(_)))
+                .any(is_standing_note)
+        {
             return Ok(false);
         }
         let (model, fill) = (self.active_model(), self.fill());
@@ -131,6 +145,8 @@ impl Agent {
         }
         self.recent.borrow_mut().request = None;
         self.note_mode()?;
+        let task = self.session.borrow().state.task().to_owned();
+        self.recall(&task, room / 8)?;
         let (before, after) = (short_count(before), short_count(self.fill().tokens));
         self.user.notice(format!("compacted the context from {before} to about {after} tokens: {how}"));
         self.show_status();
@@ -169,15 +185,19 @@ impl Agent {
             let State { todos, ledger, .. } = &self.session.borrow().state;
             (ledger.timeline.changes_since(0), Todo::list(todos), ledger.is_mid_turn)
         };
-        keys.retain(|key| self.checkpoints.has(key));
-        let changes = async { self.checkpoints.catch_up().await.and(self.checkpoints.changes(keys).await) };
+        keys.retain(|key| self.shared.checkpoints.has(key));
+        let changes = async {
+            // A sub-agent has no record of its own, and must not end a step that others are in.
+            anyhow::ensure!(!keys.is_empty());
+            self.shared.checkpoints.catch_up().await.and(self.shared.checkpoints.changes(keys).await)
+        };
         let files: Vec<_> = changes.await.unwrap_or_default().0.into_iter().map(|change| change.path).collect();
         let parts = [
             Some(STANDING_LEAD.to_owned()),
             (!todos.is_empty()).then(|| format!("Your todo list:\n{}", clip(&todos, max_bytes.max(2000)))),
             (!files.is_empty())
                 .then(|| format!("Files that you have changed: {}.", listed(&files, (max_bytes / 30).clamp(15, 100)))),
-            is_mid_turn
+            (is_mid_turn || self.parent.is_some())
                 .then(|| "Go on with the user's last request, with its next step. Do not repeat finished ones.".into()),
         ];
         Message::Note(parts.into_iter().flatten().collect::<Vec<_>>().join("\n"))

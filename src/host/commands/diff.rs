@@ -51,13 +51,13 @@ pub(super) async fn run(host: &Host, what: &str) -> Result<Report> {
         },
     };
     ensure!(
-        agent.checkpoints.is_on(),
+        agent.shared.checkpoints.is_on(),
         "checkpoint_mb is 0, so no changes are recorded; /diff git shows what is uncommitted"
     );
-    if keys.len() > 1 && keys.extract_if(.., |key| !agent.checkpoints.has(key)).count() > 0 {
+    if keys.len() > 1 && keys.extract_if(.., |key| !agent.shared.checkpoints.has(key)).count() > 0 {
         host.user.notice("the oldest turns are left out, as their checkpoints are gone");
     }
-    let (changes, left_out) = agent.checkpoints.changes(keys).await?;
+    let (changes, left_out) = agent.shared.checkpoints.changes(keys).await?;
     if !left_out.is_empty() {
         host.user.notice(format!("not checked, as no checkpoint covers it: {}", listed(&left_out, MAX_NAMED)));
     }
@@ -65,7 +65,7 @@ pub(super) async fn run(host: &Host, what: &str) -> Result<Report> {
         return Ok(Report::Text(format!("{whose} has changed no file. /diff git shows what is uncommitted.")));
     }
     let sides = changes.iter().take(MAX_FILES).flat_map(|change| [&change.before, &change.after]);
-    agent.checkpoints.fetch(sides.filter_map(Node::content)).await?;
+    agent.shared.checkpoints.fetch(sides.filter_map(Node::content)).await?;
     let (mut diff, mut shown) = (String::new(), 0);
     while let Some(change) = changes.get(shown).filter(|_| diff.len() < MAX_DIFF_BYTES && shown < MAX_FILES) {
         diff += &of_file(&agent, change);
@@ -77,7 +77,7 @@ pub(super) async fn run(host: &Host, what: &str) -> Result<Report> {
 
 fn of_file(agent: &Agent, Change { path, before, after, .. }: &Change) -> String {
     let text = |node: &Node| match node {
-        Node::File { content, .. } => Some(Text::new(agent.checkpoints.content(*content, MAX_FILE_BYTES).ok()?))
+        Node::File { content, .. } => Some(Text::new(agent.shared.checkpoints.content(*content, MAX_FILE_BYTES).ok()?))
             .filter(|text| !text.is_binary())
             .map(|text| text.view),
         Node::Link(target) => Some(format!("[a link to {}]\n", String::from_utf8_lossy(target))),

@@ -2,12 +2,16 @@
 
 mod device;
 mod diff;
+mod library;
+mod memory;
 mod queue;
 mod reports;
 mod sessions;
 mod settings;
 mod show;
+mod tasks;
 mod undo;
+mod work;
 
 use std::path::Path;
 
@@ -16,10 +20,11 @@ use futures_util::future::LocalBoxFuture;
 
 use super::Host;
 use crate::{
-    agent::{Task, prompt},
+    agent::{Task, Wish},
     protocol::{Choice, Event, Mode, Report, Request},
+    store::Manner,
 };
-use Run::{Alone, Front, Later, Now, Whole};
+use Run::{Alone, Front, Later, Now, Start, Whole};
 use settings::Setting;
 pub use undo::finish_first as finish_going_back;
 
@@ -38,8 +43,8 @@ enum Run {
     Setting(&'static Setting),
     /// With text after it, that is the first task in the mode.
     Mode(Mode),
-    /// Stands for a prompt, to which its argument is added.
-    Task(&'static str),
+    /// May start a turn.
+    Start(fn(&Host, &str) -> Result<Outcome>),
     /// Is for the front end to carry out.
     Front(Request),
 }
@@ -76,6 +81,9 @@ static COMMANDS: &[Command] = &[
     command("build", "[TASK]", "edit and run things", Run::Mode(Mode::Build)),
     command("plan", "[TASK]", "only read, and plan", Run::Mode(Mode::Plan)),
     command("explore", "[TASK]", "only read, and answer", Run::Mode(Mode::Explore)),
+    command("auto", "[TASK]", "until the checks pass", Start(work::auto)),
+    command("tasks", "[N]", "sub-agents and jobs", Later(|host, what| Box::pin(tasks::run(host, what))))
+        .completed_by(tasks::choices),
     command("queue", "[TASK]", "prompts for afterwards", Run::Untrimmed(queue::run)).completed_by(queue::actions),
     command("continue", "[N]", "go on after a stop", Run::Continue),
     command("undo", "", "take back the last turn", Whole(|host, _| Box::pin(undo::undo(host)))),
@@ -103,7 +111,15 @@ static COMMANDS: &[Command] = &[
     command("open", "[URL]", "a link or a dev server", Later(|host, url| Box::pin(device::open(host, url))))
         .completed_by(device::links),
     command("doctor", "", "check your set-up", Later(|host, _| Box::pin(device::doctor(host)))),
-    command("init", "[HINT]", "write AGENTS.md", Run::Task(prompt::INIT)),
+    command("init", "[HINT]", "write AGENTS.md", Start(work::init)),
+    command("review", "[WHAT]", "look for faults", Start(work::review)),
+    command("commit", "[HINT]", "commit the changes", Start(work::commit)),
+    command("remember", "FACT", "-g: for all projects", Now(memory::remember)),
+    command("memory", "[WORDS]", "list or forget facts", Now(memory::browse)).completed_by(memory::actions),
+    command("flush", "", "save what was learnt", Alone(|host, _| Box::pin(memory::flush(host)))),
+    command("dream", "", "tidy the memory", Alone(|host, _| Box::pin(memory::dream(host)))),
+    command("skills", "[WORDS]", "with agents, commands", Now(library::list)),
+    command("skill", "NAME", "load a skill", Start(library::load)).completed_by(library::skills),
     command("theme", "[NAME]", "change the colours", Run::Setting(&settings::THEME)),
     command("keymap", "[NAME]", "emacs or vi editing", Run::Setting(&settings::KEYMAP)),
     command("keys", "", "list the keys", Front(Request::ListKeys)),
@@ -119,6 +135,16 @@ pub enum Outcome {
 pub struct Invocation<'a> {
     name: &'a str,
     argument: &'a str,
+    /// It comes from a file.
+    is_custom: bool,
+}
+
+impl Outcome {
+    /// A turn for a command that stands for instructions. The conversation shows the command itself.
+    fn briefed(name: &str, argument: &str, brief: String, manner: Manner) -> Self {
+        let text = format!("/{name} {argument}").trim_end().into();
+        Self::Task(Task::Prompt(Wish { text, brief: Some(brief), manner, ..Wish::default() }))
+    }
 }
 
 fn find(name: &str) -> Option<&'static Command> {
@@ -126,8 +152,8 @@ fn find(name: &str) -> Option<&'static Command> {
     COMMANDS.iter().find(|command| command.name.eq_ignore_ascii_case(name))
 }
 
-/// `/etc/hosts is wrong` is a prompt, not a command.
-pub fn parse(text: &str) -> Option<Invocation<'_>> {
+/// `/etc/hosts is wrong` and `/api-v2 gives 404` are prompts, not commands.
+pub(super) fn parse<'a>(host: &Host, text: &'a str) -> Option<Invocation<'a>> {
     let line = text.trim_end().strip_prefix('/')?;
     let (name, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     let is_word = || {
@@ -135,15 +161,16 @@ pub fn parse(text: &str) -> Option<Invocation<'_>> {
             && name.chars().all(|letter| letter.is_ascii_alphabetic())
             && !Path::new("/").join(name).exists()
     };
-    (find(name).is_some() || is_word()).then_some(Invocation { name, argument })
+    let is_custom = find(name).is_none() && library::has_command(host, name);
+    (is_custom || find(name).is_some() || is_word()).then_some(Invocation { name, argument, is_custom })
 }
 
 impl Invocation<'_> {
     pub fn needs_own_turn(&self) -> bool {
         match find(self.name).map(|command| &command.run) {
-            Some(Alone(_) | Whole(_) | Run::Continue | Run::Task(_)) => true,
+            Some(Alone(_) | Whole(_) | Run::Continue | Start(_)) => true,
             Some(Run::Mode(_)) => !self.argument.trim().is_empty(),
-            _ => false,
+            _ => self.is_custom,
         }
     }
 
@@ -158,9 +185,11 @@ impl Invocation<'_> {
 
     pub(super) async fn run(self, host: &Host) -> Result<Outcome> {
         let (name, argument) = (self.name, self.argument.trim());
-        let command = find(name).ok_or_else(|| unknown(name))?;
+        if self.is_custom {
+            return library::run_command(host, name, argument);
+        }
+        let command = find(name).ok_or_else(|| unknown(host, name))?;
         ensure!(argument.is_empty() || !command.argument.is_empty(), "/{} takes no text; send it alone", command.name);
-        let task = |text: &str| Outcome::Task(Task::Prompt { text: text.into(), piped: None });
         let report = match &command.run {
             Now(run) => run(host, argument)?,
             Run::Untrimmed(run) => run(host, self.argument)?,
@@ -174,11 +203,11 @@ impl Invocation<'_> {
             Run::Mode(mode) => {
                 host.agent().set_mode(*mode)?;
                 if !argument.is_empty() {
-                    return Ok(task(argument));
+                    return Ok(Outcome::Task(Task::Prompt(Wish { text: argument.into(), ..Wish::default() })));
                 }
                 Report::Text(format!("mode: {mode}"))
             }
-            Run::Task(start) => return Ok(task(format!("{start} {argument}").trim_end())),
+            Start(run) => return run(host, argument),
             Front(request) => {
                 host.user.show(Event::Request { request: request.clone() });
                 Report::Nothing
@@ -188,16 +217,17 @@ impl Invocation<'_> {
     }
 }
 
-fn unknown(name: &str) -> anyhow::Error {
-    let distance = |command: &&Command| strsim::osa_distance(command.name, &name.to_lowercase());
-    match COMMANDS.iter().min_by_key(distance).filter(|nearest| distance(nearest) <= 2) {
-        Some(nearest) => anyhow!("there is no command /{name}; try /{}, or /help for the list", nearest.name),
+fn unknown(host: &Host, name: &str) -> anyhow::Error {
+    let distance = |choice: &Choice| strsim::osa_distance(&choice.value[1..], &name.to_lowercase());
+    match names(host).into_iter().min_by_key(distance).filter(|nearest| distance(nearest) <= 2) {
+        Some(nearest) => anyhow!("there is no command /{name}; try {}, or /help for the list", nearest.value),
         None => anyhow!("there is no command /{name}; /help lists them"),
     }
 }
 
-pub fn names() -> Vec<Choice> {
-    COMMANDS.iter().map(|command| Choice::new(format!("/{}", command.name), command.about)).collect()
+pub(super) fn names(host: &Host) -> Vec<Choice> {
+    let own = COMMANDS.iter().map(|command| Choice::new(format!("/{}", command.name), command.about));
+    own.chain(library::commands(host)).collect()
 }
 
 pub(super) async fn values(host: &Host, name: &str) -> Vec<Choice> {
@@ -210,9 +240,10 @@ pub(super) async fn values(host: &Host, name: &str) -> Vec<Choice> {
     }
 }
 
-fn help(_: &Host, _: &str) -> Result<Report> {
+fn help(host: &Host, _: &str) -> Result<Report> {
     let usage = |command: &Command| format!("/{} {}", command.name, command.argument).trim_end().to_owned();
     let commands = COMMANDS.iter().map(|command| (usage(command), command.about.to_owned()));
+    let commands = commands.chain(library::usages(host));
     let others = [("@PATH", "attach a file"), ("!COMMAND", "run it, share the output")];
     Ok(Report::Rows(commands.chain(others.map(|(usage, about)| (usage.into(), about.into()))).collect()))
 }

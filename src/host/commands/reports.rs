@@ -58,6 +58,7 @@ fn last_turn(tally: &Tally) -> Vec<(String, String)> {
         Some(StopReason::MaxTurns) => ", stopped at the step limit",
         Some(StopReason::MaxCost) => ", stopped at the cost limit",
         Some(StopReason::Repetition) => ", stopped in a loop",
+        Some(StopReason::Unverified) => ", stopped unverified",
         Some(StopReason::Interrupted) => ", interrupted",
         Some(StopReason::Refusal | StopReason::Error) => ", failed",
         Some(StopReason::EndTurn) | None => "",

@@ -98,7 +98,7 @@ pub(super) async fn resume(host: &Host, words: &str) -> Result<Report> {
 }
 
 /// The approval level and the saved rules belong to this run, not to a session.
-fn switch(host: &Host, agent: Agent) {
+fn switch(host: &Host, agent: Rc<Agent>) {
     let jobs = host.agent().workspace.shell.background();
     for running in jobs.iter().filter(|background| background.job.is_running()) {
         host.user.notice(format!("the last session's job runs on until termigo exits: {}", running.command));
@@ -106,7 +106,7 @@ fn switch(host: &Host, agent: Agent) {
     let mut policy = host.agent().policy().as_ref().clone();
     policy.mode = agent.policy().mode;
     agent.change_policy(|own| *own = policy);
-    host.agent.replace(Rc::new(agent));
+    host.agent.replace(agent);
     host.announce();
 }
 

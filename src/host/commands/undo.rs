@@ -102,7 +102,7 @@ pub(super) async fn restore(host: &Host, argument: &str) -> Result<Report> {
     let (agent, way) = (host.agent(), if forced.is_some() { Way::BackByForce } else { Way::Back });
     let mut keys: Vec<_> =
         mark.files.iter().cloned().chain(timeline.changes_since(mark.number.saturating_add(1))).collect();
-    if forced.is_some() && keys.extract_if(.., |key| !agent.checkpoints.has(key)).count() > 0 {
+    if forced.is_some() && keys.extract_if(.., |key| !agent.shared.checkpoints.has(key)).count() > 0 {
         host.user.notice("the oldest changes to files stay, as their checkpoints are gone");
     }
     let outcome = agent.go_back(MarkKind::Restore, &mark.number.to_string(), mark.at, keys, way).await?;
@@ -139,7 +139,7 @@ pub(super) fn list(host: &Host, _: &str) -> Result<Report> {
         return Ok(Report::Text("There is none yet. Each turn makes one, and so does /checkpoint.".into()));
     }
     let row = |mark: &Mark| {
-        let is_gone = mark.files.as_ref().is_some_and(|key| !agent.checkpoints.has(key));
+        let is_gone = mark.files.as_ref().is_some_and(|key| !agent.shared.checkpoints.has(key));
         (
             mark.number.to_string(),
             format!("{}, {}{}", moment(mark), age(mark.time, now), if is_gone { " (its files are gone)" } else { "" }),
@@ -197,7 +197,7 @@ fn report(
             if host.agent().session.borrow().state.ledger.restoring.is_some() { "; /undo tries again" } else { "" };
         bail!("the conversation went back, but not all files did{retry}\n{}", lines.join("\n"));
     }
-    let idle = if host.agent().checkpoints.is_on() {
+    let idle = if host.agent().shared.checkpoints.is_on() {
         "No file had to change."
     } else {
         "Files stay as they are, since checkpoint_mb is 0."

@@ -1,0 +1,170 @@
+//! `/auto`: the turn goes on until the project's checks pass and the todo list is done, or nothing moves any more.
+//! termigo runs the checks itself, so the model's word counts for nothing.
+
+use std::cell::{Cell, RefCell};
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+use super::{Agent, Turn, guards::Guards};
+use crate::{
+    platform::files,
+    protocol::{Effect, Message, Mode, StopReason, counted, gist},
+    store::{Entry, TodoStatus},
+    tools::{self, Action, Output},
+    workspace::checks,
+};
+
+/// In a row, that end as an earlier one did.
+const MAX_IDLE_ROUNDS: usize = 2;
+/// However different their failures look.
+const MAX_ROUNDS: usize = 20;
+
+const BRIEF: &str = "Auto mode: work alone until the task is done, and ask nothing. First study the code and write your plan with the todo tool. Then carry it out, and mark each item done. Whenever you stop, termigo runs the project's checks and reports what fails. Never weaken a test or a check to make it pass.";
+const CARRY_OUT: &str = "Nothing has changed yet. Carry out the task now.";
+
+#[derive(Default)]
+pub struct Auto {
+    /// Until there is a todo list, or a change.
+    pub is_planning: Cell<bool>,
+    /// The checks that the user has allowed for this turn.
+    cleared: RefCell<Vec<Effect>>,
+    /// Those that have passed since the last change.
+    passed: RefCell<Vec<String>>,
+}
+
+impl Auto {
+    pub fn has_cleared(&self, action: &Action) -> bool {
+        !action.effects.is_empty() && action.effects.iter().all(|effect| self.cleared.borrow().contains(effect))
+    }
+
+    pub fn note_change(&self) {
+        self.is_planning.set(false);
+        self.passed.take();
+    }
+
+    pub fn observe(&self, output: &Output) {
+        self.is_planning.set(self.is_planning.get() && !matches!(output.entry, Some(Entry::Todos(_))));
+        self.passed.borrow_mut().extend_from_slice(&output.passed_checks);
+    }
+
+    pub fn end(&self) {
+        self.note_change();
+        self.cleared.take();
+    }
+}
+
+impl Agent {
+    fn checks(&self) -> Vec<String> {
+        checks::find(&self.workspace.root, &self.shared.settings.checks)
+            .into_iter()
+            .map(|check| check.command)
+            .collect()
+    }
+
+    pub(super) async fn work_until_verified(
+        &self,
+        guards: &mut Guards,
+        is_new: bool,
+        turn: &mut Turn,
+        cancel: &CancellationToken,
+    ) -> Result<StopReason> {
+        let mut commands = self.checks();
+        // Asked first, so that the user can walk away.
+        if let Ok(action) = tools::verification(commands.clone(), self.context("", cancel)) {
+            if self.permit(&action, cancel).await.is_err() {
+                return Ok(self.give_up("it may not run the checks", cancel));
+            }
+            self.auto.cleared.replace(action.effects);
+        }
+        self.auto.is_planning.set(is_new);
+        is_new.then(|| self.record(Message::Note(BRIEF.into()))).transpose()?;
+        let (mut endings, mut idle_rounds) = (Vec::new(), 0);
+        loop {
+            let reason = self.work(guards, turn, cancel).await?;
+            if reason != StopReason::EndTurn || self.policy().mode != Mode::Build {
+                return Ok(reason);
+            }
+            if self.auto.is_planning.take() {
+                self.record(Message::Note(CARRY_OUT.into()))?;
+                continue;
+            }
+            // A check that the model has taken away still counts.
+            let added: Vec<_> = self.checks().into_iter().filter(|command| !commands.contains(command)).collect();
+            commands.extend(added);
+            let failure = self.verify(&commands, endings.len(), cancel).await?;
+            let open = self.open_todos();
+            let (note, why) = match (failure, open.len()) {
+                (Some(failure), _) if failure.is_refused || cancel.is_cancelled() => {
+                    return Ok(self.give_up("it may not run the checks", cancel));
+                }
+                (Some(Output { text, .. }), _) => {
+                    let failed = text.lines().find_map(|line| line.strip_prefix("FAILED: ")).unwrap_or("a check");
+                    let why = format!("`{}` still fails", gist(failed, 100));
+                    (format!("The checks fail. Find the cause and fix it.\n{text}"), why)
+                }
+                (None, 0) if commands.is_empty() => return Ok(self.give_up(tools::NO_CHECKS, cancel)),
+                (None, 0) => return Ok(StopReason::EndTurn),
+                (None, count) => (
+                    format!(
+                        "These items of your todo list are open. Do them, and mark them done:\n{}",
+                        open.join("\n")
+                    ),
+                    format!("the todo list has {}", counted(count, "open item")),
+                ),
+            };
+            // Times, addresses and process numbers differ from run to run.
+            let ending = files::digest_of(format!("{}{}", open.len(), without_numbers(&note)).as_bytes());
+            idle_rounds = if endings.contains(&ending) { idle_rounds + 1 } else { 0 };
+            endings.push(ending);
+            self.record(Message::Note(note))?;
+            if idle_rounds >= MAX_IDLE_ROUNDS || endings.len() >= MAX_ROUNDS {
+                let (rounds, resuming) = (counted(endings.len(), "round"), self.user.way_to_continue());
+                let progress = if idle_rounds >= MAX_IDLE_ROUNDS { ", the last without progress" } else { "" };
+                return Ok(self.give_up(
+                    &format!("{why} after {rounds}{progress}; give a hint, or go on with {resuming}"),
+                    cancel,
+                ));
+            }
+        }
+    }
+
+    /// The failure, if there is one.
+    async fn verify(&self, commands: &[String], round: usize, cancel: &CancellationToken) -> Result<Option<Output>> {
+        if commands.iter().all(|command| self.auto.passed.borrow().contains(command)) {
+            return Ok(None);
+        }
+        let id = format!("auto-{}-{round}", self.session.borrow().state.messages.len());
+        let action = tools::verification(commands.into(), self.context(&id, cancel))?;
+        let verdict = self.judge(&action);
+        let (output, saved) = self.perform(&id, action, verdict, cancel).await;
+        self.auto.observe(&output);
+        let failure = output.is_error.then(|| Output { is_refused: output.is_refused, ..Output::error(&output.text) });
+        self.show_result(&id, output);
+        saved.map(|()| failure)
+    }
+
+    fn open_todos(&self) -> Vec<String> {
+        let todos = &self.session.borrow().state.todos;
+        todos.iter().filter(|todo| todo.status != TodoStatus::Done).map(|todo| format!("- {}", todo.text)).collect()
+    }
+
+    fn give_up(&self, why: &str, cancel: &CancellationToken) -> StopReason {
+        if cancel.is_cancelled() {
+            return StopReason::Interrupted;
+        }
+        self.user.notice(format!("auto stopped unverified: {why}"));
+        StopReason::Unverified
+    }
+}
+
+/// Whole words that hold a digit go, since a temporary name or an address has letters too.
+fn without_numbers(text: &str) -> String {
+    let is_kept = |word: &&str| !word.contains(|letter: char| letter.is_ascii_digit()) || is_count(word);
+    text.split_whitespace().filter(is_kept).collect()
+}
+
+/// `3 failed` and `2 failed` are different endings.
+fn is_count(word: &str) -> bool {
+    word.len() <= 2 && word.bytes().all(|byte| byte.is_ascii_digit())
+}

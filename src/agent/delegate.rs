@@ -1,0 +1,247 @@
+//! Sub-agents. Each is an `Agent` with a log of its own, and lives only within the call that started it: so it stops
+//! with its parent, and what it changes and costs belongs to that turn.
+
+use std::{fmt::Write, rc::Rc};
+
+use anyhow::{Context, Result, bail, ensure};
+use futures_util::future::join_all;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Agent, Parts, Queue, Turn,
+    crew::{MAX_TITLE_BYTES, Member},
+    guards::Guards,
+};
+use crate::{
+    knowledge::library::{Definition, Kind},
+    process::Capture,
+    protocol::{Message, Prompt, StopReason, counted, gist},
+    provider::Model,
+    store::{TaskRecord, TaskState},
+    tools::{self, Order, Output, User},
+    workspace::Worktree,
+};
+
+/// Of one answer, for its parent and the log. The rest is in a file.
+const MAX_ANSWER_BYTES: usize = 8000;
+
+const EXPLORER: &str = "explore";
+/// Names that models know from other agents, for one with no special brief.
+const GENERAL: [&str; 4] = ["", "general", "general-purpose", "default"];
+/// Claude Code's words for a model, which name none of the user's.
+const UNSPECIFIC_MODELS: [&str; 5] = ["", "inherit", "sonnet", "opus", "haiku"];
+
+const BRIEF: &str = "You are a sub-agent. Another agent gave you the task, and sees only your last answer. Do just that task, then answer with what you found or changed, naming files and lines.";
+
+/// An order that has been accepted.
+struct Assignment {
+    record: TaskRecord,
+    prompt: String,
+    definition: Option<Definition>,
+    /// Each with the end of the run that it waits for, if that is not over.
+    dependencies: Vec<(u64, Option<CancellationToken>)>,
+    user: Rc<User>,
+    member: Member,
+}
+
+impl Agent {
+    pub(super) async fn run_tasks(
+        &self,
+        orders: Vec<Order>,
+        call_id: &str,
+        cancel: &CancellationToken,
+    ) -> Result<Output> {
+        let mut accepted = Vec::new();
+        for order in orders {
+            match self.accept(order, &accepted, call_id, cancel) {
+                Ok(assignment) => accepted.push(assignment),
+                Err(error) => bail!("No task was started: {error:#}."),
+            }
+        }
+        accepted.iter().for_each(|it| self.shared.crew.enrol(it.record.number, it.member.clone()));
+        let count = accepted.len();
+        let saved = accepted.iter().try_for_each(|assignment| self.record_task(assignment.record.clone()));
+        let records = join_all(accepted.into_iter().map(|assignment| self.see_through(assignment, count))).await;
+        saved?;
+
+        let mut text = String::new();
+        for TaskRecord { number, name, state, result, .. } in &records {
+            let name = if name.is_empty() { String::new() } else { format!(" ({name})") };
+            writeln!(text, "Task {number}{name}: {}\n{result}\n", state.word())?;
+        }
+        let done = records.iter().filter(|record| record.state == TaskState::Done).count();
+        let summary = if done == count { counted(done, "answer") } else { format!("{done} of {count} done") };
+        Ok(Output { is_error: done == 0, ..Output::text(text.trim_end()).summed_up(summary) })
+    }
+
+    /// Of this agent's own tasks, by number or as the last of that name.
+    fn own_task(&self, name: &str, accepted: &[Assignment]) -> Result<TaskRecord> {
+        let all = self.tasks().into_iter().chain(accepted.iter().map(|assignment| assignment.record.clone()));
+        let is_meant =
+            |task: &TaskRecord| task.name == name || name.trim_start_matches("task ").parse() == Ok(task.number);
+        let mut own = all.filter(|task| !task.is_command && task.parent == self.number);
+        own.rfind(is_meant).with_context(|| format!("you have no earlier task {name}"))
+    }
+
+    fn accept(
+        &self,
+        order: Order,
+        accepted: &[Assignment],
+        call_id: &str,
+        cancel: &CancellationToken,
+    ) -> Result<Assignment> {
+        let member_of = |number: u64| {
+            let new = accepted.iter().find(|it| it.record.number == number).map(|it| it.member.clone());
+            new.or_else(|| self.shared.crew.member(number))
+        };
+        let dependency = |name: &String| {
+            self.own_task(name, accepted).map(|task| (task.number, member_of(task.number).map(|member| member.ended)))
+        };
+        let dependencies = order.depends_on.iter().map(dependency).collect::<Result<_>>()?;
+        let mut record = match order.follow_up.as_str() {
+            "" => TaskRecord {
+                title: gist(&order.prompt, MAX_TITLE_BYTES),
+                parent: self.number,
+                name: gist(&order.name, MAX_TITLE_BYTES),
+                agent: order.agent,
+                base: order.wants_worktree.then(String::new),
+                ..TaskRecord::default()
+            },
+            earlier => TaskRecord { state: TaskState::Waiting, ..self.own_task(earlier, accepted)? },
+        };
+        ensure!(member_of(record.number).is_none(), "task {} has not answered yet", record.number);
+        let is_built_in = GENERAL.iter().chain([&EXPLORER]).any(|name| name.eq_ignore_ascii_case(&record.agent));
+        let definition = self.main().with_library(|library| match record.agent.as_str() {
+            "" => Ok(None),
+            name if is_built_in => library.find(Kind::Agent, name),
+            name => library.get(Kind::Agent, name).map(Some),
+        })?;
+        if record.number == 0 {
+            record.number = self.workspace.shell.next_number();
+        }
+        let user = Rc::new(self.user.for_task(record.number, call_id));
+        let member = Member {
+            cancel: cancel.child_token(),
+            queue: Rc::new(Queue::new(user.clone())),
+            ended: CancellationToken::new(),
+        };
+        Ok(Assignment { record, prompt: order.prompt, definition, dependencies, user, member })
+    }
+
+    /// `count` tasks share the room for their answers.
+    async fn see_through(&self, mut assignment: Assignment, count: usize) -> TaskRecord {
+        let ended = self.carry_out(&mut assignment).await;
+        let Assignment { mut record, member, user, .. } = assignment;
+        let (state, answer) = match ended {
+            Ok((state, answer)) => (state, answer),
+            Err(_) if member.cancel.is_cancelled() => (TaskState::Stopped, "The user stopped it.".into()),
+            Err(error) => (TaskState::Failed, format!("{error:#}")),
+        };
+        let room = (self.max_output() * 2 / count).clamp(1000, MAX_ANSWER_BYTES);
+        let mut capture = Capture::new(room, self.workspace.spill.clone());
+        capture.push(user.redactor.redact(answer).as_bytes());
+        (record.state, record.result) = (state, capture.take());
+        member.queue.all_steering().into_iter().for_each(|text| user.notice(format!("it ended before it got: {text}")));
+        // Its parent's next entry will report a log that cannot be written.
+        let _ = self.record_task(record.clone());
+        self.shared.crew.dismiss(record.number);
+        record
+    }
+
+    async fn carry_out(&self, assignment: &mut Assignment) -> Result<(TaskState, String)> {
+        let cancel = &assignment.member.cancel.clone();
+        let mut prompt = Prompt { text: assignment.prompt.clone(), ..Prompt::default() };
+        for (number, ended) in &assignment.dependencies {
+            if let Some(ended) = ended {
+                cancel.run_until_cancelled(ended.cancelled()).await.context("interrupted")?;
+            }
+            let task = self.tasks().into_iter().find(|task| task.number == *number && task.state == TaskState::Done);
+            let TaskRecord { title, result, .. } =
+                task.with_context(|| format!("Not started, as task {number} is not done."))?;
+            prompt.attachments.push(format!("<answer of={title:?}>\n{result}\n</answer>"));
+        }
+        let seat = self.shared.crew.seat(cancel).await.context("interrupted")?;
+        let worktree = self.worktree_for(&mut assignment.record, cancel).await?;
+        assignment.record.state = TaskState::Running;
+        let worked = async {
+            self.record_task(assignment.record.clone())?;
+            let agent = self.sub_agent(assignment, worktree.as_ref())?;
+            agent.seat.set(Some(seat));
+            agent.work_on(prompt, cancel).await
+        };
+        let worked = worked.await;
+        let Some(worktree) = worktree else { return worked };
+        let outcome = match self.workspace.close_worktree(&worktree).await {
+            Ok(changes) if changes.is_empty() => "It changed no file in its worktree.".into(),
+            Ok(changes) => format!(
+                "Its changes are on the branch {}, and not in the workspace. `git diff --binary {:.12} {0} | git apply` brings them in.\n{changes}",
+                worktree.branch, worktree.base
+            ),
+            Err(error) => format!("{error:#}"),
+        };
+        let (state, answer) = worked.unwrap_or_else(|error| (TaskState::Failed, format!("{error:#}")));
+        Ok((state, format!("{answer}\n{outcome}")))
+    }
+
+    async fn worktree_for(&self, record: &mut TaskRecord, cancel: &CancellationToken) -> Result<Option<Worktree>> {
+        let Some(base) = &mut record.base else { return Ok(None) };
+        self.permit(&tools::worktree_action(&record.title), cancel).await?;
+        let (name, policy) = (format!("{}-{}", self.main().session.borrow().header.id, record.number), self.policy());
+        let worktree =
+            self.workspace.open_worktree(&name, base, |file| policy.may_copy(&self.workspace.root, file)).await?;
+        base.clone_from(&worktree.base);
+        Ok(Some(worktree))
+    }
+
+    fn model_for(&self, definition: Option<&Definition>) -> Model {
+        let named = definition
+            .map(|it| it.field("model"))
+            .filter(|name| !UNSPECIFIC_MODELS.contains(&name.to_lowercase().as_str()));
+        let named = named.and_then(|name| {
+            (self.shared.routes.find)(name)
+                .map_err(|error| self.user.notice(format!("ignoring an agent's model: {error:#}")))
+                .ok()
+        });
+        named.or(self.shared.routes.subagent.clone()).unwrap_or_else(|| self.chosen_model())
+    }
+
+    fn sub_agent(&self, assignment: &Assignment, worktree: Option<&Worktree>) -> Result<Rc<Agent>> {
+        let Assignment { record, definition, user, member, .. } = assignment;
+        let root = worktree.map_or(&self.workspace.root, |worktree| &worktree.root);
+        let field = |key| definition.as_ref().map_or("", |definition| definition.field(key));
+        let agent = Agent::new(Parts {
+            shared: self.shared.clone(),
+            session: self.main().session.borrow().of_task(record.number, root)?,
+            model: self.model_for(definition.as_ref()),
+            workspace: self.workspace.sibling(root.clone()),
+            user: user.clone(),
+            queue: member.queue.clone(),
+            kit: self.kit.narrowed(field("tools"), field("disallowedtools")),
+            parent: self.me.upgrade().map(|parent| (parent, record.number)),
+        });
+        let is_explorer = definition.is_none() && record.agent.eq_ignore_ascii_case(EXPLORER);
+        agent.is_read_only.set(self.is_read_only.get() || is_explorer || field("permissionmode") == "plan");
+        agent.give_prompt(&[BRIEF, definition.as_ref().map_or("", |definition| &definition.body)].join("\n\n"))?;
+        Ok(agent)
+    }
+
+    /// The prompt is a model's, so its `@path` mentions attach nothing.
+    async fn work_on(&self, prompt: Prompt, cancel: &CancellationToken) -> Result<(TaskState, String)> {
+        self.note_mode()?;
+        self.recall(&prompt.text, self.max_output())?;
+        self.record(Message::User(prompt))?;
+        let mut turn = Turn::default();
+        let stopped = self.work(&mut Guards::new(&self.shared.settings, None), &mut turn, cancel).await;
+        self.workspace.shell.stop_own_jobs().await;
+        self.session.borrow_mut().sync()?;
+        let why = match stopped? {
+            StopReason::EndTurn => return Ok((TaskState::Done, turn.answer)),
+            StopReason::Interrupted => return Ok((TaskState::Stopped, "The user stopped it.".into())),
+            StopReason::MaxCost => "the cost limit",
+            StopReason::Repetition => "going in circles",
+            StopReason::MaxTurns | StopReason::MaxTokens => "its limit of steps or output",
+            StopReason::Refusal | StopReason::Unverified | StopReason::Error => "its model's refusal",
+        };
+        Ok((TaskState::Failed, format!("It ended early, by {why}. Its last words:\n{}", turn.answer)))
+    }
+}

@@ -1,0 +1,55 @@
+//! The YAML between `---` lines at the top of a Markdown file.
+
+use std::collections::BTreeMap;
+
+use saphyr_parser::{Event, Parser, ScanError};
+
+/// The top level's texts, by their keys in lower case. A list's items are joined by commas.
+pub type Fields = BTreeMap<String, String>;
+
+/// The fields, and the rest of the file.
+pub fn split(text: &str) -> Result<(Fields, &str), String> {
+    let text = text.trim_start();
+    let mut lines = text.split_inclusive('\n');
+    let Some(first) = lines.next().filter(|line| line.trim_end() == "---") else { return Ok((Fields::new(), text)) };
+    let head: String = lines.take_while(|line| line.trim_end() != "---").collect();
+    let rest = Some(&text[first.len() + head.len()..]).filter(|rest| !rest.is_empty());
+    let body = rest.ok_or("its front matter has no closing --- line")?[3..].trim();
+    let fields = parse(&head).or_else(|error| parse(&quoted(&head)).map_err(|_| error));
+    Ok((
+        fields.map_err(|error| format!("line {} is not valid YAML: {}", error.marker().line() + 1, error.info()))?,
+        body,
+    ))
+}
+
+/// Other agents accept `description: Use when: ...` and `argument-hint: [a] [b]`, so such files are everywhere.
+fn quoted(head: &str) -> String {
+    let quote = |line: &str| match line.split_once(": ") {
+        Some((key, value)) if !key.starts_with([' ', '-', '#']) && parse(line).is_err() => {
+            format!("{key}: {}\n", serde_json::Value::from(value.trim()))
+        }
+        _ => format!("{line}\n"),
+    };
+    head.lines().map(quote).collect()
+}
+
+fn parse(yaml: &str) -> Result<Fields, ScanError> {
+    let (mut fields, mut key, mut depth) = (Fields::new(), None::<String>, 0);
+    for event in Parser::new_from_str(yaml) {
+        match event?.0 {
+            Event::MappingStart(..) | Event::SequenceStart(..) => depth += 1,
+            Event::MappingEnd | Event::SequenceEnd => {
+                depth -= 1;
+                key.take_if(|_| depth == 1);
+            }
+            Event::Scalar(text, ..) if key.is_none() => key = Some(text.to_lowercase()),
+            Event::Scalar(text, ..) => {
+                let value = fields.entry(key.take_if(|_| depth == 1).or(key.clone()).unwrap_or_default()).or_default();
+                value.extend([if value.is_empty() { "" } else { ", " }, text.trim()]);
+            }
+            Event::Alias(_) => drop(key.take_if(|_| depth == 1)),
+            _ => {}
+        }
+    }
+    Ok(fields)
+}

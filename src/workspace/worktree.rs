@@ -1,0 +1,87 @@
+//! A git worktree for a sub-agent. It starts as the workspace is now, and ends as a branch. The user's index, files
+//! and branches are never touched.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+
+use super::Workspace;
+use crate::platform::{self, files};
+
+/// Checking out a large repository on a phone.
+const MAX_TIME: Duration = Duration::from_secs(600);
+const MAX_LIST_BYTES: usize = 4 << 20;
+const MAX_SUMMARY_BYTES: usize = 2000;
+
+/// No hook runs, and a user who has told git no name needs none.
+const PRELUDE: &str = r#"set -e; cd "$1"; tree=$2 branch=$3 base=$4
+git() { command git -c core.hooksPath=/dev/null -c core.fsmonitor=false -c core.quotePath=false \
+    -c user.name=termigo -c user.email=termigo@localhost -c commit.gpgSign=false "$@"; }
+"#;
+
+const UNTRACKED: &str = "git ls-files --others --exclude-standard";
+
+/// Takes the untracked files to bring along. Prints the commit that the work starts from, last.
+const OPEN: &str = r#"if ! git show-ref -q --verify "refs/heads/$branch"; then
+    base=$(git rev-parse -q --verify HEAD) || { echo "the repository has no commit yet"; exit 1; }
+    cp -p "$(git rev-parse --git-path index)" "$tree.index"
+    now=$(export GIT_INDEX_FILE="$tree.index"; git add -u && git update-index --add --stdin && git write-tree)
+    rm "$tree.index"
+    [ "$now" = "$(git rev-parse "$base^{tree}")" ] || base=$(git commit-tree -p "$base" -m "Uncommitted work" "$now")
+    git branch "$branch" "$base"
+fi
+[ -d "$tree" ] || git worktree add -q -f "$tree" "$branch"
+echo "$base""#;
+
+/// Prints what has changed. git refuses to remove a worktree that holds more than the commit does.
+const CLOSE: &str = r#"git -C "$tree" add -A
+git -C "$tree" diff --cached --quiet || git -C "$tree" commit -q -m "Work of a sub-agent"
+git update-ref "refs/heads/$branch" "$(git -C "$tree" rev-parse HEAD)"
+git worktree remove "$tree"
+if git diff --quiet "$base" "$branch"; then git branch -q -D "$branch"; else git diff --stat=60 "$base" "$branch"; fi"#;
+
+pub struct Worktree {
+    top: PathBuf,
+    folder: PathBuf,
+    /// The workspace's counterpart, which may lie below the top.
+    pub root: PathBuf,
+    pub branch: String,
+    pub base: String,
+}
+
+impl Workspace {
+    /// With the `base` of an earlier one of that name, it goes on from there.
+    pub async fn open_worktree(&self, name: &str, base: &str, may_copy: impl Fn(&Path) -> bool) -> Result<Worktree> {
+        let top = files::git_root(&self.root).filter(|_| platform::find_program("git").is_some());
+        let top = top.context("a worktree needs git and a repository; leave worktree out")?.to_owned();
+        let folder = files::resolve(&self.home.join("worktrees")).join(name);
+        folder.parent().map_or(Ok(()), files::create_private_folder)?;
+        let root = folder.join(self.root.strip_prefix(&top)?).components().collect();
+        let mut worktree = Worktree { top, folder, root, branch: format!("termigo/{name}"), base: base.into() };
+        let untracked = self.git(&worktree, UNTRACKED, "", MAX_LIST_BYTES).await?;
+        // A name that ends in a slash is a repository of its own.
+        let is_wanted = |name: &&str| !name.ends_with('/') && may_copy(&worktree.top.join(name.trim_matches('"')));
+        let wanted: String = untracked.lines().filter(is_wanted).flat_map(|name| [name, "\n"]).collect();
+        let said = self.git(&worktree, OPEN, &wanted, MAX_SUMMARY_BYTES).await.context("cannot make a worktree")?;
+        worktree.base = said.lines().last().unwrap_or_default().into();
+        std::fs::create_dir_all(&worktree.root)?;
+        Ok(worktree)
+    }
+
+    /// Returns a summary of the changes, which is empty if there are none. The branch is then gone too.
+    pub async fn close_worktree(&self, worktree: &Worktree) -> Result<String> {
+        self.sibling(worktree.root.clone()).discard_index();
+        let summary = self.git(worktree, CLOSE, "", MAX_SUMMARY_BYTES).await;
+        summary.with_context(|| format!("its work stays in {}", worktree.folder.display()))
+    }
+
+    async fn git(&self, worktree: &Worktree, script: &str, input: &str, max_output: usize) -> Result<String> {
+        let mut command = self.shell.helper(&["sh"], "dash", "dash")?;
+        command.args(["-c", &[PRELUDE, script].concat(), "sh"]).args([&worktree.top, &worktree.folder]);
+        command.args([&worktree.branch, &worktree.base]);
+        self.shell.run_helper(command, input, max_output, MAX_TIME).await
+    }
+}
