@@ -114,6 +114,12 @@ class Bench:
     def tool(self, name: str, **arguments: Any) -> list[float]:
         return self.measure([(name, arguments), "done"])
 
+    def warm(self, name: str, **arguments: Any) -> list[float]:
+        """With the index built."""
+        with tempfile.TemporaryDirectory() as home:
+            self.turn(Path(home), [(name, arguments), "done"])
+            return self.medians(lambda _: self.turn(Path(home), [(name, arguments), "done"]))
+
     def source(self, name: str, lines: int) -> str:
         path = self.work / name
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -158,6 +164,12 @@ CASES: dict[str, Callable[[Bench], list[float]]] = {
     "200 MB of output": lambda bench: bench.measure([("bash", {"command": "yes | head -c 200M"}), "done"], "--yolo"),
     "grep 20,000 files": lambda bench: bench.tree().tool("grep", pattern=r"missing_\w+"),
     "glob 20,000 files": lambda bench: bench.tree().tool("glob", pattern="file1999*.rs"),
+    "index 20,000 files": lambda bench: bench.tree().tool("code_search", query="compute a value"),
+    "code_search in them": lambda bench: bench.tree().warm("code_search", query="compute a value"),
+    "repo_map of them": lambda bench: bench.tree().warm("repo_map"),
+    "four sub-agents": lambda bench: bench.measure(
+        [("task", {"tasks": [{"prompt": "go"}] * 4}), *["word " * 4000] * 4, "ok"]
+    ),
     "read the end of 250 MB": lambda bench: bench.tool("read", path=bench.source("big", 5_000_000), offset=4_999_000),
     "two edits of 40 kB": lambda bench: bench.edit(1000),
     "two edits of 10 MB": lambda bench: bench.edit(220_000),

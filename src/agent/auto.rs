@@ -20,7 +20,7 @@ const MAX_IDLE_ROUNDS: usize = 2;
 /// However different their failures look.
 const MAX_ROUNDS: usize = 20;
 
-const BRIEF: &str = "Auto mode: work alone until the task is done, and ask nothing. First study the code and write your plan with the todo tool. Then carry it out, and mark each item done. Whenever you stop, termigo runs the project's checks and reports what fails. Never weaken a test or a check to make it pass.";
+pub(super) const BRIEF: &str = "Auto mode: work alone until the task is done, and ask nothing. First study the code and write your plan with the todo tool. Then carry it out, and mark each item done. Whenever you stop, termigo runs the project's checks and reports what fails. Never weaken a test or a check to make it pass.";
 const CARRY_OUT: &str = "Nothing has changed yet. Carry out the task now.";
 
 #[derive(Default)]
@@ -78,7 +78,6 @@ impl Agent {
             self.auto.cleared.replace(action.effects);
         }
         self.auto.is_planning.set(is_new);
-        is_new.then(|| self.record(Message::Note(BRIEF.into()))).transpose()?;
         let (mut endings, mut idle_rounds) = (Vec::new(), 0);
         loop {
             let reason = self.work(guards, turn, cancel).await?;

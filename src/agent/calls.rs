@@ -113,7 +113,7 @@ impl Agent {
             let _lap = self.stopwatch.lap(|tally| &mut tally.tools_ms);
             output.text.extend(cancel.run_until_cancelled(afterword).await.flatten().map(|more| format!("\n{more}")));
         }
-        (output, saved.and(self.track_jobs()))
+        (output, saved)
     }
 
     async fn run(&self, id: &str, action: Action, cancel: &CancellationToken) -> Output {
@@ -159,7 +159,7 @@ impl Agent {
             images: output.image.take().into_iter().collect(),
         }))?;
         self.show_result(&call.id, output);
-        Ok(())
+        self.track_jobs()
     }
 
     pub(super) fn show_result(&self, id: &str, output: Output) {

@@ -148,7 +148,7 @@ pub const COMMIT: &str = "Commit the uncommitted changes. Look at git status, th
 pub const REVIEW: &str = "Review the uncommitted changes (git status, git diff HEAD, and new files), or what the user names after the command: a branch, a commit or files. If nothing is uncommitted, review the last commit. Read the code around each change. Report only real faults, the worst first: wrong results, lost data, security, missing tests. Give each with its file and line, when it happens, and the fix. If there are none, say so. Change nothing.";
 
 pub fn command(brief: &str) -> String {
-    format!("<instructions of=\"the user's command below\">\n{brief}\n</instructions>")
+    format!("<instructions for=\"the request below\">\n{brief}\n</instructions>")
 }
 
 pub fn users_command(output: &str) -> String {

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, guards::Guards, prompt};
+use super::{Agent, auto, guards::Guards, prompt};
 use crate::{
     protocol::{Event, Message, StopReason, Usage},
     provider::Finish,
@@ -60,6 +60,7 @@ impl Agent {
         let (label, manner, message) = match task {
             Task::Prompt(Wish { text, piped, brief, manner }) => {
                 let mut prompt = self.attach(text, piped, cancel).await?;
+                let brief = brief.or((manner == Manner::Auto).then(|| auto::BRIEF.into()));
                 prompt.attachments.extend(brief.map(|brief| self.user.redactor.redact(prompt::command(&brief))));
                 (prompt.subject().to_owned(), manner, Some(Message::User(prompt)))
             }
@@ -137,7 +138,7 @@ impl Agent {
         if reason == StopReason::Interrupted {
             self.record(Message::Note(prompt::INTERRUPTED.into()))?;
         }
-        self.record_jobs()?;
+        self.track_jobs().and_then(|()| self.record_jobs())?;
         let mut session = self.session.borrow_mut();
         let recorded = session.record(Entry::TurnEnd(tally));
         session.sync().and(recorded)

@@ -86,7 +86,9 @@ fn prepare(arguments: Arguments, context: Context) -> Result<Action> {
             .map_or(if named.is_some() { name } else { workspace.show(&files::resolve(path)) }, |(name, _)| {
                 name.clone()
             });
-        effects.extend(named.is_none().then(|| Effect::Read(path.clone())));
+        // A connection is the user's approval of its file, but a deny rule still holds.
+        let is_approved = named.is_some() && context.policy.may_list(&files::resolve(path));
+        effects.extend((!is_approved).then(|| Effect::Read(path.clone())));
         effects.extend((access != SqlAccess::Read).then(|| Effect::Write(path.clone())));
     }
     effects.push(Effect::Database { name: name.clone(), access });

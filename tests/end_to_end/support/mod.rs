@@ -8,7 +8,7 @@ mod validity;
 
 use std::time::{Duration, Instant};
 
-pub use replies::{bash, call, calls, held, say, say_and_run, say_slowly, sse};
+pub use replies::{bash, by_prompt, call, calls, held, say, say_and_run, say_slowly, sse, write};
 pub use sandbox::{KEY, Run, Sandbox, is_emulated};
 pub use serde_json::{Value, json};
 pub use server::{Ending, Request, Response, Server, Step, respond};

@@ -2,6 +2,7 @@
 
 use std::{
     sync::{
+        Arc, Mutex,
         atomic::{AtomicU32, Ordering},
         mpsc,
     },
@@ -43,6 +44,26 @@ pub fn call(name: &str, arguments: Value) -> Step {
 
 pub fn bash(command: &str) -> Step {
     call("bash", json!({"command": command}))
+}
+
+pub fn write(path: &str, content: &str) -> Step {
+    call("write", json!({"path": path, "content": content}))
+}
+
+/// Over `chat` only. Each conversation takes the steps that stand beside the end of its first prompt, and then says so.
+pub fn by_prompt<const N: usize>(scripts: [(&'static str, Vec<Step>); N]) -> impl Iterator<Item = Step> {
+    let scripts = Arc::new(Mutex::new(scripts.map(|(prompt, steps)| (prompt, steps.into_iter()))));
+    (0..100).map(move |_| -> Step {
+        let scripts = scripts.clone();
+        Box::new(move |request| {
+            let step = {
+                let mut scripts = scripts.lock().unwrap();
+                let (prompt, steps) = scripts.iter_mut().find(|(prompt, _)| request.is_for(prompt)).expect("no script");
+                steps.next().unwrap_or_else(|| say(&format!("{prompt} is over")))
+            };
+            step(request)
+        })
+    })
 }
 
 pub fn say_and_run(text: &str, command: &str) -> Step {

@@ -109,6 +109,13 @@ impl Sandbox {
         String::from_utf8(output.stdout).unwrap()
     }
 
+    /// Makes the workspace a repository, with all that is in it committed.
+    pub fn commit_all(&self) {
+        self.shell(
+            "git init -q; git add -A; git -c user.name=t -c user.email=t@localhost commit -qm start --allow-empty",
+        );
+    }
+
     pub fn logs(&self) -> Vec<PathBuf> {
         glob::glob(&format!("{}/.termigo/sessions/*/*.jsonl", self.home.display())).unwrap().flatten().collect()
     }

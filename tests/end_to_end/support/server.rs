@@ -24,6 +24,17 @@ pub struct Request {
     pub at: Instant,
 }
 
+impl Request {
+    /// Over `chat`: whether the first prompt ends so.
+    pub fn is_for(&self, prompt: &str) -> bool {
+        self.body["messages"][1]["content"].as_str().is_some_and(|text| text.ends_with(prompt))
+    }
+
+    pub fn system(&self) -> &str {
+        self.body["messages"][0]["content"].as_str().unwrap()
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ending {
     Whole,
@@ -172,7 +183,8 @@ fn serve(stream: impl Read + Write, connection: usize, client_port: u16, state: 
         let mut raw = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
         reader.read_exact(&mut raw).ok()?;
         let raw = String::from_utf8(raw).unwrap();
-        let body = if raw.is_empty() { Value::Null } else { serde_json::from_str(&raw).unwrap() };
+        let is_form = headers.get("content-type").is_some_and(|kind| kind.contains("form"));
+        let body = if raw.is_empty() || is_form { Value::Null } else { serde_json::from_str(&raw).unwrap() };
         let request = Request { path, headers, raw, body, connection, client_port, at: Instant::now() };
         let step = {
             let mut state = state.lock().unwrap();
