@@ -6,18 +6,36 @@ const STOP_WORDS: &str = "a an and are as at be by can do does for from how i if
 /// Words that start alike for so many letters count as one, which serves for a stem in many languages.
 const STEM_LETTERS: usize = 5;
 
-/// From here on, scripts put no spaces between words.
-const FIRST_UNSPACED: char = '\u{2e80}';
+/// In UTF-8, the first byte of U+3000. From there on, scripts put no spaces between words.
+const FIRST_UNSPACED: u8 = 0xe3;
 
 /// Runs of letters, digits and underscores.
 pub fn identifiers(text: &str) -> impl Iterator<Item = &str> {
     let mut rest = text;
     std::iter::from_fn(move || {
-        rest = rest.trim_start_matches(|letter| !is_identifier(letter));
-        let (word, after) = rest.split_at(rest.find(|letter| !is_identifier(letter)).unwrap_or(rest.len()));
-        rest = after;
+        let word;
+        (word, rest) = first_word(&rest[run_length(rest, false)..]);
         (!word.is_empty()).then_some(word)
     })
+}
+
+/// The identifier that a text starts with, which may be empty, and the rest.
+pub fn first_word(text: &str) -> (&str, &str) {
+    text.split_at(run_length(text, true))
+}
+
+/// By bytes where it can, which is several times quicker: an index reads every byte of a project.
+fn run_length(text: &str, of_identifier: bool) -> usize {
+    let (bytes, mut at) = (text.as_bytes(), 0);
+    while at < bytes.len() {
+        let letter =
+            if bytes[at] < 0x80 { char::from(bytes[at]) } else { text[at..].chars().next().unwrap_or_default() };
+        if is_identifier(letter) != of_identifier {
+            break;
+        }
+        at += if bytes[at] < 0x80 { 1 } else { letter.len_utf8() };
+    }
+    at
 }
 
 #[inline(always)]
@@ -29,22 +47,37 @@ pub fn is_identifier(letter: char) -> bool {
 pub fn parts(identifier: &str) -> impl Iterator<Item = &str> {
     let mut rest = identifier;
     std::iter::from_fn(move || {
-        rest = rest.trim_start_matches('_');
-        let (bytes, mut letters) = (rest.as_bytes(), rest.char_indices());
-        let is_unspaced = letters.next()?.1 >= FIRST_UNSPACED;
-        let starts_part = |(at, letter): &(usize, char)| {
-            let is_lower = |at: usize| bytes.get(at).is_some_and(u8::is_ascii_lowercase);
-            let is_hump = letter.is_ascii_uppercase() && (!bytes[at - 1].is_ascii_uppercase() || is_lower(at + 1));
-            is_hump || is_unspaced || *letter == '_' || *letter >= FIRST_UNSPACED
-        };
-        let (part, after) = rest.split_at(letters.find(starts_part).map_or(rest.len(), |(at, _)| at));
-        rest = after;
+        while let [b'_', ..] = rest.as_bytes() {
+            rest = &rest[1..];
+        }
+        let (bytes, mut at) = (rest.as_bytes(), 1);
+        let is_unspaced = *bytes.first()? >= FIRST_UNSPACED;
+        while at < bytes.len() {
+            let ends_acronym = || bytes.get(at + 1).is_some_and(u8::is_ascii_lowercase);
+            let starts_part = match bytes[at] {
+                0x80..0xc0 => false,
+                b'_' | FIRST_UNSPACED.. => true,
+                b'A'..=b'Z' => is_unspaced || !bytes[at - 1].is_ascii_uppercase() || ends_acronym(),
+                _ => is_unspaced,
+            };
+            if starts_part {
+                break;
+            }
+            at += 1;
+        }
+        let part;
+        (part, rest) = rest.split_at(at);
         Some(part)
     })
 }
 
 pub fn is_stop_word(word: &str) -> bool {
-    STOP_WORDS.split(' ').any(|stop| stop.eq_ignore_ascii_case(word))
+    has_word(STOP_WORDS, word)
+}
+
+/// Whether a list with spaces between its words has this one, in any letter case.
+pub fn has_word(words: &str, word: &str) -> bool {
+    words.split(' ').any(|own| own.eq_ignore_ascii_case(word))
 }
 
 fn stem(word: &str) -> String {

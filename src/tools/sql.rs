@@ -9,7 +9,10 @@ use super::{
 use crate::{
     config,
     platform::files,
-    protocol::{Effect, SqlAccess, words::identifiers},
+    protocol::{
+        Effect, SqlAccess,
+        words::{has_word, identifiers},
+    },
     workspace::sql::{Database, Statement},
 };
 
@@ -32,10 +35,6 @@ pub const RUN_SQL: Tool = Tool {
     list: None,
     prepare,
 };
-
-fn has_word(words: &str, word: &str) -> bool {
-    words.split(' ').any(|own| own.eq_ignore_ascii_case(word))
-}
 
 /// By words alone, in strings too: each database quotes in its own way, and a doubt only costs a question.
 fn access(query: &str, is_write: bool) -> SqlAccess {

@@ -140,7 +140,8 @@ fn mariadb_enforces_that_a_read_only_reads() {
     let (mut sandbox, port) = (Sandbox::new(), free_port());
     let script = format!(
         "PATH=$PATH:/usr/sbin; options=\"--no-defaults --datadir=$PWD/data --innodb-log-file-size=4M\"
-        echo \"create database shop; grant all on *.* to app@'127.0.0.1' identified by '{PASSWORD}';\" >start.sql
+        echo \"create database shop;
+        grant all on *.* to app@'127.0.0.1' identified by '{PASSWORD}';\" >start.sql
         mariadb-install-db $options --skip-test-db
         exec mariadbd $options --skip-name-resolve --port={port} --bind-address=127.0.0.1 --socket=$PWD/socket --init-file=$PWD/start.sql"
     );

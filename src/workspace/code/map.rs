@@ -1,6 +1,11 @@
 //! The files and definitions that matter most: PageRank over who mentions whose names, starting from the task.
 
-use std::{collections::HashMap, fmt::Write};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt::Write,
+    ops::Range,
+    path::PathBuf,
+};
 
 use anyhow::Result;
 use foldhash::fast::FixedState;
@@ -11,7 +16,7 @@ use super::{
 };
 use crate::protocol::{
     clip, counted,
-    words::{ranking, relevance},
+    words::{has_word, identifiers, is_stop_word, ranking, relevance},
 };
 
 /// A name that more files define says little about which is meant.
@@ -30,6 +35,9 @@ const TASK_DAMPING: f32 = 0.5;
 const TASK_SHARE: f32 = 0.9;
 const SIDELINE_WEIGHT: f32 = 0.2;
 
+/// These tell what to do, and not where.
+const ASKING: &str = "about add all code codebase continue describe explain find fix give go help look main make map most overview please project repo repository show structure tell understand use work works";
+
 const SHOWN_DEFINITIONS: usize = 6;
 const MAX_SIGNATURE_BYTES: usize = 100;
 /// The rest names more files, without their definitions.
@@ -43,7 +51,9 @@ struct Graph {
     modules: Vec<u32>,
     /// Sorted. The symbol is in the upper half, and the file that defines it in the lower.
     definitions: Vec<u64>,
-    /// For each of those, how much others mention it.
+    /// Where in those each value of a symbol's upper half starts. It spares millions of searches through all of them.
+    shelves: Vec<u32>,
+    /// For each definition, how much others mention it.
     demand: Vec<f32>,
     /// From, to, and the share of the first one's rank.
     links: Vec<(u32, u32, f32)>,
@@ -54,19 +64,24 @@ fn key(symbol: u32, file: usize) -> u64 {
 }
 
 impl Graph {
+    fn places_of(&self, symbol: u32) -> Range<usize> {
+        let shelf = (symbol >> 16) as usize;
+        let (start, end) = (self.shelves[shelf] as usize, self.shelves[shelf + 1] as usize);
+        let below = |limit: u64| start + self.definitions[start..end].partition_point(|other| *other >> 32 < limit);
+        below(symbol.into())..below(u64::from(symbol) + 1)
+    }
+
     fn link(&mut self, from: usize, mentions: &[u8]) {
-        let mut mentioned: Vec<_> = symbols(mentions).collect();
-        mentioned.sort_unstable();
+        let mentioned = HashSet::<_, FixedState>::from_iter(symbols(mentions));
         let mut weights = HashMap::<u32, f32, _>::with_hasher(FixedState::default());
-        for symbol in &mentioned {
-            let start = self.definitions.partition_point(|other| *other < key(*symbol, 0));
-            let same = self.definitions[start..].iter().take_while(|other| **other >> 32 == u64::from(*symbol));
-            let definers: Vec<_> = same.take(MAX_DEFINERS + 1).map(|definition| *definition as u32).collect();
-            if definers.len() > MAX_DEFINERS || definers.contains(&(from as u32)) {
+        for symbol in symbols(mentions) {
+            let places = self.places_of(symbol);
+            let definers = &self.definitions[places.clone()];
+            if definers.len() > MAX_DEFINERS || definers.contains(&key(symbol, from)) {
                 continue;
             }
-            for (at, to) in (start..).zip(&definers) {
-                let is_imported = mentioned.binary_search(&self.modules[*to as usize]).is_ok();
+            for (at, to) in places.zip(definers.iter().map(|definition| *definition as u32)) {
+                let is_imported = mentioned.contains(&self.modules[to as usize]);
                 let weight = match (is_imported, symbol & 1 == 1) {
                     (true, false) => 1.0,
                     (false, false) if definers.len() == 1 => UNSURE_WEIGHT * 2.0,
@@ -74,7 +89,7 @@ impl Graph {
                     (false, true) => PLAIN_WORD_WEIGHT,
                 } / definers.len() as f32;
                 self.demand[at] += weight;
-                *weights.entry(*to).or_default() += weight;
+                *weights.entry(to).or_default() += weight;
             }
         }
         let (targets, weights): (Vec<_>, Vec<_>) = weights.into_iter().unzip();
@@ -104,7 +119,7 @@ impl Graph {
 
     fn outline(&self, file: usize, source: &Source, task: &str) -> String {
         let mut definitions = source.definitions();
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         definitions.retain(|definition| seen.insert(definition.name));
         let names: Vec<_> = definitions.iter().map(|definition| definition.name).collect();
         let score = |(name, relevance): (&&str, f32)| {
@@ -141,25 +156,37 @@ impl Index<'_> {
         })?;
         graph.definitions.sort_unstable();
         graph.definitions.dedup();
+        graph.shelves =
+            (0..=1 << 16).map(|shelf| graph.definitions.partition_point(|other| other >> 48 < shelf) as u32).collect();
         graph.demand.resize(graph.definitions.len(), 0.0);
         self.each_list("mentions", |file, _, mentions| graph.link(file, mentions))?;
         Ok(graph)
     }
 
-    pub(super) fn map(&self, task: &str, max_bytes: usize) -> Result<String> {
-        let graph = self.graph()?;
-        let ranks = graph.rank(&self.matching_files(task)?);
-        let (mut files, mut scores) = (Vec::new(), Vec::new());
+    fn best_files(&self, graph: &Graph, matches: &[(i64, f32)]) -> Result<Vec<(usize, PathBuf)>> {
+        let (ranks, mut files, mut scores) = (graph.rank(matches), Vec::new(), Vec::new());
         for file in ranking(&ranks).into_iter().take(MAX_LISTED) {
             let path = self.path(graph.ids[file])?;
             scores.push(ranks[file] * if is_sideline(&path) { SIDELINE_WEIGHT } else { 1.0 });
             files.push((file, path));
         }
+        Ok(ranking(&scores).into_iter().map(|place| files[place].clone()).collect())
+    }
+
+    pub(super) fn map(&self, task: &str, max_bytes: usize) -> Result<String> {
+        let task =
+            Vec::from_iter(identifiers(task).filter(|word| !has_word(ASKING, word) && !is_stop_word(word))).join(" ");
+        let (graph, matches) = (self.graph()?, self.matching_files(&task)?);
+        let central = self.best_files(&graph, &[])?;
+        let near = if matches.is_empty() { Vec::new() } else { self.best_files(&graph, &matches)? };
+        // Two for the task and then one for the whole, so that a vague task cannot hide the heart of the project.
+        let (mut pairs, mut listed) = (near.chunks(2), HashSet::new());
+        let files = central.iter().flat_map(|file| pairs.next().unwrap_or_default().iter().chain([file]));
         let (mut text, mut shown) = (String::new(), 0);
-        for (file, path) in ranking(&scores).into_iter().map(|place| &files[place]) {
+        for (file, path) in files.filter(|(file, _)| listed.insert(*file)) {
             let mut entry = format!("{}\n", path.display());
             if (text.len() as f32) < max_bytes as f32 * DETAILED_SHARE {
-                let outline = Source::read(&self.root.join(path)).map(|source| graph.outline(*file, &source, task));
+                let outline = Source::read(&self.root.join(path)).map(|source| graph.outline(*file, &source, &task));
                 entry.extend(outline.filter(|outline| text.len() + entry.len() + outline.len() <= max_bytes));
             }
             if text.len() + entry.len() > max_bytes {

@@ -22,7 +22,7 @@ use rusqlite::Connection;
 use super::{Found, Scope, Workspace, walk::Walk};
 use crate::{
     platform::{database, files, in_background},
-    protocol::words::identifiers,
+    protocol::words::{has_word, identifiers, parts},
 };
 
 /// Other people's code, where no ignore file says so.
@@ -119,8 +119,7 @@ impl Index<'_> {
 /// Tests, examples and the like say much the same as the code that is sought.
 fn is_sideline(path: &Path) -> bool {
     let is_mark = |word: &str| {
-        let marks = ["test", "spec", "bench", "benche", "example", "fixture", "testdata", "vendor", "doc"];
-        marks.iter().any(|mark| mark.eq_ignore_ascii_case(word.strip_suffix('s').unwrap_or(word)))
+        has_word("test spec bench benche example fixture testdata vendor doc", word.strip_suffix('s').unwrap_or(word))
     };
-    identifiers(&path.to_string_lossy()).flat_map(crate::protocol::words::parts).any(is_mark)
+    identifiers(&path.to_string_lossy()).flat_map(parts).any(is_mark)
 }

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use crate::protocol::words::{identifiers, is_identifier};
+use crate::protocol::words::{first_word, has_word, identifiers, is_identifier};
 
 pub struct Language {
     endings: &'static str,
@@ -29,8 +29,16 @@ const LANGUAGES: &[Language] = &[
     Language { endings: "sh bash zsh", keywords: &["function"], variables: &[], other: shell_function },
 ];
 
-const MODIFIERS: &str = "pub async unsafe extern export default declare abstract public private protected internal static final open override suspend data sealed inline";
-const STATEMENTS: &str = "if else for while do switch case return catch new throw await yield try when with super this sizeof assert defined";
+#[rustfmt::skip]
+const MODIFIERS: &[&str] = &[
+    "pub", "async", "unsafe", "extern", "export", "default", "declare", "abstract", "public", "private",
+    "protected", "internal", "static", "final", "open", "override", "suspend", "data", "sealed", "inline",
+];
+#[rustfmt::skip]
+const STATEMENTS: &[&str] = &[
+    "if", "else", "for", "while", "do", "switch", "case", "return", "catch", "new",
+    "throw", "await", "yield", "try", "when", "with", "super", "this", "sizeof", "assert", "defined",
+];
 
 pub struct Definition<'a> {
     /// From 0.
@@ -46,7 +54,7 @@ pub fn language(path: &Path, text: &str) -> Option<(u32, &'static Language)> {
         is_python.then_some("py").or(words().any(|word| word.ends_with("sh")).then_some("sh"))
     };
     let ending = path.extension().map_or_else(by_first_line, |ending| ending.to_str())?;
-    (0..).zip(LANGUAGES).find(|(_, language)| language.endings.split(' ').any(|own| own.eq_ignore_ascii_case(ending)))
+    (0..).zip(LANGUAGES).find(|(_, language)| has_word(language.endings, ending))
 }
 
 pub fn is_comment(code: &str) -> bool {
@@ -79,21 +87,13 @@ impl Language {
                 let next = first_word(rest.trim_ascii_start()).0;
                 let may_follow = ["", "extends", "implements"].contains(&next) || !is_indented;
                 return (may_follow && word != "extends").then_some(word);
-            } else if !is_announced && !has_word(MODIFIERS, word) {
+            } else if !is_announced && !MODIFIERS.contains(&word) {
                 return None;
             }
             code = past_brackets(rest.trim_start_matches([' ', '*', '!', '.']), word);
         }
         None
     }
-}
-
-fn has_word(words: &str, word: &str) -> bool {
-    words.as_bytes().split(|byte| *byte == b' ').any(|own| own == word.as_bytes())
-}
-
-fn first_word(code: &str) -> (&str, &str) {
-    code.split_at(code.find(|letter| !is_identifier(letter)).unwrap_or(code.len()))
 }
 
 /// Skips what stands in `pub(crate)`, `func (r *Reader)`, `fun <T>` and `extern "C"`.
@@ -115,10 +115,11 @@ fn constant(code: &str, is_indented: bool) -> Option<&str> {
 
 /// `TYPE name(`, with what stands before the name.
 fn function(code: &str) -> Option<(&str, &str)> {
-    let start = code.split_once('(').filter(|_| !code.ends_with(';') && !is_comment(code))?.0.trim_ascii_end();
+    let start =
+        Some(code).filter(|code| !code.ends_with(';') && !is_comment(code))?.split_once('(')?.0.trim_ascii_end();
     let head = start.trim_end_matches(is_identifier);
     let is_declaration = head.chars().all(|letter| is_identifier(letter) || " \t*&:<>,[]~?#".contains(letter));
-    let is_statement = || identifiers(start).any(|word| has_word(STATEMENTS, word));
+    let is_statement = || identifiers(start).any(|word| STATEMENTS.contains(&word));
     (is_declaration && !head.ends_with(", ") && !is_statement()).then_some((head, &start[head.len()..]))
 }
 
@@ -136,9 +137,12 @@ fn c_definition(code: &str, is_indented: bool) -> Option<&str> {
         ("struct" | "class" | "enum" | "union", rest) if !rest.contains(['(', ';', '=', '*']) => {
             identifiers(rest).find(|word| *word != "class")
         }
-        _ => function(code)
-            .filter(|(head, _)| !head.starts_with('#') && (!is_indented || (head.contains(' ') && code.ends_with('{'))))
-            .map(|(_, name)| name),
+        _ if is_indented && !code.ends_with('{') => None,
+        _ => {
+            let is_declared =
+                |head: &str| !head.starts_with('#') && (!is_indented || (head.contains(' ') && !head.contains(" < ")));
+            function(code).filter(|(head, _)| is_declared(head)).map(|(_, name)| name)
+        }
     }
 }
 

@@ -57,7 +57,7 @@ struct Passage {
 /// Any of the query's words, each in quotes so that none is taken for FTS5's own syntax.
 fn expression(query: &str) -> String {
     let mut terms = String::new();
-    identifiers(clip(query, MAX_QUERY_BYTES)).for_each(|word| source::add_terms(&mut terms, word));
+    identifiers(clip(query, MAX_QUERY_BYTES)).for_each(|word| source::add_name(&mut terms, word));
     let has_others = !terms.split_whitespace().all(is_stop_word);
     let mut quoted = Vec::new();
     for term in terms.split_whitespace().filter(|term| !(has_others && is_stop_word(term))) {
@@ -146,7 +146,8 @@ fn rank_passages(finalists: &mut [Finalist], query: &str) -> Result<()> {
     for (file, finalist) in finalists.iter().enumerate() {
         let lines: Vec<_> = finalist.source.text.lines().collect();
         for (place, Passage { lines: own, heading }) in finalist.passages.iter().enumerate() {
-            let name = source::terms(heading.as_ref().map_or("", |(_, name)| name));
+            let mut name = String::new();
+            heading.iter().for_each(|(_, defined)| source::add_name(&mut name, defined));
             insert.execute((places.len() as i64, name, source::terms(&lines[own.clone()].join("\n"))))?;
             places.push((file, place));
         }

@@ -7,7 +7,7 @@ use foldhash::fast::FixedState;
 use super::outline::{self, Definition};
 use crate::{
     platform::files,
-    protocol::words::{identifiers, parts},
+    protocol::words::{has_word, identifiers, parts},
 };
 
 /// A larger file is generated, or data.
@@ -39,7 +39,7 @@ impl Source {
     pub fn read(path: &Path) -> Option<Self> {
         let name = path.file_name()?.to_string_lossy().to_ascii_lowercase();
         let ending = name.rsplit_once('.').map_or("", |(_, ending)| ending);
-        if DATA_ENDINGS.split(' ').any(|data| data == ending) || name.contains("-lock.") || name.contains(".min.") {
+        if has_word(DATA_ENDINGS, ending) || name.contains("-lock.") || name.contains(".min.") {
             return None;
         }
         let text = files::read_text(path, MAX_FILE_BYTES).ok()??;
@@ -68,7 +68,7 @@ impl Source {
             digest.defines.extend(names.flat_map(|name| self.symbol(name).to_le_bytes()));
             digest.mentions.extend(counts.keys().flat_map(|word| self.symbol(word).to_le_bytes()));
         }
-        definitions.iter().for_each(|definition| add_terms(&mut digest.names, definition.name));
+        definitions.iter().for_each(|definition| add_name(&mut digest.names, definition.name));
         digest
     }
 }
@@ -97,32 +97,40 @@ pub fn terms(text: &str) -> String {
     terms_of(&counted(text))
 }
 
-/// A word is given once more each time that its count trebles. BM25 hardly tells more apart, and the index is a
+/// A term is given once more each time that its count trebles. BM25 hardly tells more apart, and the index is a
 /// fraction of the size.
-fn terms_of(counts: &Counts) -> String {
-    let mut terms = String::with_capacity(counts.len() * 16);
-    for (word, count) in counts {
-        let start = terms.len();
-        add_terms(&mut terms, word);
-        let end = terms.len();
-        (0..count.ilog(3)).for_each(|_| terms.extend_from_within(start..end));
+fn terms_of(words: &Counts) -> String {
+    let (mut terms, mut counts) = (String::new(), Counts::with_capacity_and_hasher(words.len(), FixedState::default()));
+    for (word, count) in words {
+        let mut pieces = 0;
+        for part in parts(word) {
+            *counts.entry(part).or_default() += count;
+            pieces += 1;
+        }
+        // People also write `WebSocket` as one word.
+        if pieces == 2 && !word.contains('_') {
+            *counts.entry(word).or_default() += count;
+        }
+    }
+    for (term, count) in counts {
+        (0..=count.ilog(3)).for_each(|_| add_term(&mut terms, term));
     }
     terms
 }
 
-/// Its parts, and where it has several, also all of them as one word.
-pub fn add_terms(terms: &mut String, identifier: &str) {
-    let mut count = 0;
-    for part in parts(identifier) {
-        count += 1;
-        if part.is_ascii() {
-            terms.push_str(part)
-        } else {
-            terms.push_str(&part.to_lowercase())
-        }
-        terms.push(' ');
+/// FTS5 folds the case of ASCII only.
+fn add_term(terms: &mut String, term: &str) {
+    if term.is_ascii() {
+        terms.push_str(term)
+    } else {
+        terms.push_str(&term.to_lowercase())
     }
-    if count > 1 && identifier.is_ascii() {
-        terms.extend(identifier.split('_').chain([" "]));
+    terms.push(' ');
+}
+
+/// Its parts, and where it has several, also all of them as one term.
+pub fn add_name(terms: &mut String, name: &str) {
+    if parts(name).inspect(|part| add_term(terms, part)).count() > 1 && name.is_ascii() {
+        terms.extend(parts(name).chain([" "]));
     }
 }
