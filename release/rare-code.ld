@@ -28,6 +28,9 @@ SECTIONS {
     *(.text.*nucleo* .text.*dotenvy* .text.*4host8commands* .text.*host..commands* .text.*host*providers* .text.*host*complete*)
     *(.text.*rcgen* .text.*yasna* .text.*3tar* .text.*$tar..* .text.*semver* .text.*rusqlite* .text.*linkify*)
     *(.text.*cli*sessions* .text.*store*index* .text.*checkpoint*restore* .text.*checkpoint*plan* .text.*compaction*cut* .text.*compaction*summary*)
+    *(.text.*html5gum* .text.*saphyr* .text.*fluent_uri* .text.*5tools3web* .text.*5tools3sql* .text.*9workspace3sql*)
+    *(.text.*9workspace4code* .text.*workspace*diagnostics* .text.*workspace*worktree* .text.*9workspace6checks* .text.*jsonrpc*)
+    *(.text.*agent*delegate* .text.*5agent4auto* .text.*3cli4init* .text.*3cli5skill*)
     *(.text.*cli*smoke* .text.*cli*update* .text.*cli*manual* .text.*doctor*)
   }
   /* Apart from those, as a conversation uses all of it and a script none. */

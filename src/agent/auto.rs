@@ -29,8 +29,9 @@ pub struct Auto {
     pub is_planning: Cell<bool>,
     /// The checks that the user has allowed for this turn.
     cleared: RefCell<Vec<Effect>>,
-    /// Those that have passed since the last change.
-    passed: RefCell<Vec<String>>,
+    has_changed: Cell<bool>,
+    /// Why checks that pass on an unchanged workspace would prove nothing.
+    hitch: Cell<Option<&'static str>>,
 }
 
 impl Auto {
@@ -40,17 +41,20 @@ impl Auto {
 
     pub fn note_change(&self) {
         self.is_planning.set(false);
-        self.passed.take();
+        self.has_changed.set(true);
+    }
+
+    pub fn note_unapplied_branch(&self) {
+        self.hitch.set(Some("a sub-agent's branch was never applied"));
     }
 
     pub fn observe(&self, output: &Output) {
         self.is_planning.set(self.is_planning.get() && !matches!(output.entry, Some(Entry::Todos(_))));
-        self.passed.borrow_mut().extend_from_slice(&output.passed_checks);
+        self.hitch.update(|hitch| hitch.or(output.is_refused.then_some("a call was refused")));
     }
 
-    pub fn end(&self) {
-        self.note_change();
-        self.cleared.take();
+    pub fn reset(&self) {
+        let _ = (self.is_planning.take(), self.cleared.take(), self.has_changed.take(), self.hitch.take());
     }
 }
 
@@ -103,7 +107,11 @@ impl Agent {
                     (format!("The checks fail. Find the cause and fix it.\n{text}"), why)
                 }
                 (None, 0) if commands.is_empty() => return Ok(self.give_up(tools::NO_CHECKS, cancel)),
-                (None, 0) => return Ok(StopReason::EndTurn),
+                (None, 0) => {
+                    let hitch = self.auto.hitch.get().filter(|_| !self.auto.has_changed.get());
+                    let give_up = |hitch| self.give_up(&format!("nothing has changed, and {hitch}"), cancel);
+                    return Ok(hitch.map_or(StopReason::EndTurn, give_up));
+                }
                 (None, count) => (
                     format!(
                         "These items of your todo list are open. Do them, and mark them done:\n{}",
@@ -130,14 +138,13 @@ impl Agent {
 
     /// The failure, if there is one.
     async fn verify(&self, commands: &[String], round: usize, cancel: &CancellationToken) -> Result<Option<Output>> {
-        if commands.iter().all(|command| self.auto.passed.borrow().contains(command)) {
+        if commands.is_empty() {
             return Ok(None);
         }
         let id = format!("auto-{}-{round}", self.session.borrow().state.messages.len());
         let action = tools::verification(commands.into(), self.context(&id, cancel))?;
         let verdict = self.judge(&action);
         let (output, saved) = self.perform(&id, action, verdict, cancel).await;
-        self.auto.observe(&output);
         let failure = output.is_error.then(|| Output { is_refused: output.is_refused, ..Output::error(&output.text) });
         self.show_result(&id, output);
         saved.map(|()| failure)

@@ -97,6 +97,12 @@ impl Agent {
         if let Err(output) = self.clear(&action, verdict, announce, cancel).await {
             return (output, Ok(()));
         }
+        if reach.is_some() && !self.main().auto.has_cleared(&action) {
+            self.main().auto.note_change();
+        }
+        if self.is_in_worktree() {
+            self.shared.crew.note_writes(&action.effects);
+        }
         let run = async {
             let _lap = self.stopwatch.lap(|tally| &mut tally.tools_ms);
             self.run(id, action, cancel).await
@@ -188,6 +194,7 @@ impl Agent {
         Context {
             call_id: call_id.to_owned(),
             workspace: self.workspace.clone(),
+            project: self.main().workspace.root.clone(),
             user: self.user.clone(),
             policy: self.policy(),
             session: self.session.clone(),

@@ -7,11 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    Agent, Parts, Queue, Turn,
-    crew::{MAX_TITLE_BYTES, Member},
-    guards::Guards,
-};
+use super::{Agent, Parts, Queue, Turn, crew::Member, guards::Guards, task_log::MAX_TITLE_BYTES};
 use crate::{
     knowledge::library::{Definition, Kind},
     process::Capture,
@@ -38,8 +34,8 @@ struct Assignment {
     record: TaskRecord,
     prompt: String,
     definition: Option<Definition>,
-    /// Each with the end of the run that it waits for, if that is not over.
-    dependencies: Vec<(u64, Option<CancellationToken>)>,
+    /// Each as it stood then, with the end of the run that it waits for, if that is not over.
+    dependencies: Vec<(TaskRecord, Option<CancellationToken>)>,
     user: Rc<User>,
     member: Member,
 }
@@ -95,7 +91,9 @@ impl Agent {
             new.or_else(|| self.shared.crew.member(number))
         };
         let dependency = |name: &String| {
-            self.own_task(name, accepted).map(|task| (task.number, member_of(task.number).map(|member| member.ended)))
+            let task = self.own_task(name, accepted)?;
+            let ended = member_of(task.number).map(|member| member.ended);
+            Ok((task, ended))
         };
         let dependencies = order.depends_on.iter().map(dependency).collect::<Result<_>>()?;
         let mut record = match order.follow_up.as_str() {
@@ -151,11 +149,13 @@ impl Agent {
     async fn carry_out(&self, assignment: &mut Assignment) -> Result<(TaskState, String)> {
         let cancel = &assignment.member.cancel.clone();
         let mut prompt = Prompt { text: assignment.prompt.clone(), ..Prompt::default() };
-        for (number, ended) in &assignment.dependencies {
+        for (task, ended) in &assignment.dependencies {
+            let (number, mut task) = (task.number, Some(task.clone()));
             if let Some(ended) = ended {
                 cancel.run_until_cancelled(ended.cancelled()).await.context("interrupted")?;
+                task = self.tasks().into_iter().find(|task| task.number == number);
             }
-            let task = self.tasks().into_iter().find(|task| task.number == *number && task.state == TaskState::Done);
+            let task = task.filter(|task| task.state == TaskState::Done);
             let TaskRecord { title, result, .. } =
                 task.with_context(|| format!("Not started, as task {number} is not done."))?;
             prompt.attachments.push(format!("<answer of={title:?}>\n{result}\n</answer>"));
@@ -163,6 +163,8 @@ impl Agent {
         let seat = self.shared.crew.seat(cancel).await.context("interrupted")?;
         let worktree = self.worktree_for(&mut assignment.record, cancel).await?;
         assignment.record.state = TaskState::Running;
+        // It stands if termigo is killed.
+        assignment.record.result.extend(worktree.iter().map(|it| format!("\nIts worktree: {}", it.root.display())));
         let worked = async {
             self.record_task(assignment.record.clone())?;
             let agent = self.sub_agent(assignment, worktree.as_ref())?;
@@ -171,12 +173,16 @@ impl Agent {
         };
         let worked = worked.await;
         let Some(worktree) = worktree else { return worked };
-        let outcome = match self.workspace.close_worktree(&worktree).await {
-            Ok(changes) if changes.is_empty() => "It changed no file in its worktree.".into(),
-            Ok(changes) => format!(
-                "Its changes are on the branch {}, and not in the workspace. `git diff --binary {:.12} {0} | git apply` brings them in.\n{changes}",
-                worktree.branch, worktree.base
-            ),
+        let written = self.shared.crew.take_written(&worktree.root);
+        let outcome = match self.workspace.close_worktree(&worktree, &written).await {
+            Ok((changes, dropped)) if changes.is_empty() => format!("It changed no file in its worktree.{dropped}"),
+            Ok((changes, dropped)) => {
+                self.main().auto.note_unapplied_branch();
+                format!(
+                    "Its changes are on the branch {}, and not in the workspace. `git diff --binary {:.12} {0} | git apply` brings them in.\n{changes}{dropped}",
+                    worktree.branch, worktree.base
+                )
+            }
             Err(error) => format!("{error:#}"),
         };
         let (state, answer) = worked.unwrap_or_else(|error| (TaskState::Failed, format!("{error:#}")));
@@ -216,10 +222,10 @@ impl Agent {
             workspace: self.workspace.sibling(root.clone()),
             user: user.clone(),
             queue: member.queue.clone(),
-            kit: self.kit.narrowed(field("tools"), field("disallowedtools")),
+            kit: self.kit.narrowed(definition.as_ref().and_then(|it| it.given("tools")), field("disallowedtools")),
             parent: self.me.upgrade().map(|parent| (parent, record.number)),
         });
-        let is_explorer = definition.is_none() && record.agent.eq_ignore_ascii_case(EXPLORER);
+        let is_explorer = record.agent.eq_ignore_ascii_case(EXPLORER);
         agent.is_read_only.set(self.is_read_only.get() || is_explorer || field("permissionmode") == "plan");
         agent.give_prompt(&[BRIEF, definition.as_ref().map_or("", |definition| &definition.body)].join("\n\n"))?;
         Ok(agent)

@@ -18,6 +18,7 @@ mod queue;
 mod recovery;
 mod routes;
 mod stopwatch;
+mod task_log;
 mod turn;
 mod undo;
 
@@ -202,9 +203,8 @@ impl Agent {
 
     pub fn policy(&self) -> Arc<Policy> {
         let mut policy = self.shared.policy.borrow().clone();
-        // Where that fails, the worktree counts as a secret place outside the workspace.
-        if let Some(Ok(moved)) = self.is_in_worktree().then(|| policy.moved_to(&self.workspace.root)) {
-            policy = Arc::new(moved);
+        if self.is_in_worktree() {
+            policy = Arc::new(policy.moved_to(&self.workspace.root));
         }
         if self.is_read_only.get() && policy.mode == Mode::Build {
             Arc::make_mut(&mut policy).mode = Mode::Explore;
@@ -218,7 +218,11 @@ impl Agent {
 
     pub fn with_library<T>(&self, work: impl FnOnce(&Library) -> T) -> T {
         let (workspace, policy) = (&self.workspace, self.policy());
-        work(&Library { home: &workspace.home, workspace: &workspace.root, may_read: &|path| policy.may_list(path) })
+        work(&Library {
+            home: &workspace.home,
+            workspace: &workspace.root,
+            may_read: &|path| policy.is_unrestricted(path),
+        })
     }
 
     pub fn effort(&self) -> Option<Effort> {

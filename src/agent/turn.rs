@@ -130,7 +130,7 @@ impl Agent {
 
     async fn end(&self, reason: StopReason, turn: &mut Turn) -> Result<()> {
         self.fallbacks.dismiss();
-        self.auto.end();
+        self.auto.reset();
         self.is_read_only.set(false);
         self.end_checkpoint().await;
         let tally = self.stopwatch.read(reason);

@@ -60,7 +60,8 @@ impl Agent {
         // What happens in a worktree ends up on its branch.
         let is_covered = |path: &PathBuf| !(self.is_in_worktree() && path.starts_with(&self.workspace.root));
         let paths: Vec<_> = effects.iter().filter_map(written).filter(is_covered).collect();
-        let is_anywhere = effects.iter().any(|effect| matches!(effect, Effect::Command(_) | Effect::Input(_)));
+        let is_command = |effect: &Effect| matches!(effect, Effect::Command(_) | Effect::Input(_));
+        let is_anywhere = !self.is_in_worktree() && effects.iter().any(is_command);
         (is_anywhere || !paths.is_empty()).then(|| Reach { paths, is_anywhere, may_move: effects.iter().any(may_move) })
     }
 
@@ -73,7 +74,6 @@ impl Agent {
         cancel: &CancellationToken,
     ) -> (Option<T>, Result<()>) {
         let Shared { checkpoints, recorder, running_commands, .. } = &*self.shared;
-        self.main().auto.note_change();
         let (held, is_command) = (recorder.lock().await, reach.is_anywhere);
         if !cancel.is_cancelled()
             && let Err(error) = self.save_before(reach, cancel).await

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use saphyr_parser::{Event, Parser, ScanError};
+use saphyr_parser::{Event, Parser, ScalarStyle, ScanError};
 
 /// The top level's texts, by their keys in lower case. A list's items are joined by commas.
 pub type Fields = BTreeMap<String, String>;
@@ -40,9 +40,13 @@ fn parse(yaml: &str) -> Result<Fields, ScanError> {
             Event::MappingStart(..) | Event::SequenceStart(..) => depth += 1,
             Event::MappingEnd | Event::SequenceEnd => {
                 depth -= 1;
-                key.take_if(|_| depth == 1);
+                fields.extend(
+                    key.take_if(|_| depth == 1).filter(|key| !fields.contains_key(key)).map(|key| (key, "".into())),
+                );
             }
             Event::Scalar(text, ..) if key.is_none() => key = Some(text.to_lowercase()),
+            // A key with no value is as good as none, unlike an empty list.
+            Event::Scalar(text, ScalarStyle::Plain, ..) if depth == 1 && ["", "~"].contains(&&*text) => key = None,
             Event::Scalar(text, ..) => {
                 let value = fields.entry(key.take_if(|_| depth == 1).or(key.clone()).unwrap_or_default()).or_default();
                 value.extend([if value.is_empty() { "" } else { ", " }, text.trim()]);

@@ -218,7 +218,11 @@ fn gather(kind: Kind, folder: &Path, above: &mut Vec<String>, left: &mut usize, 
 impl Definition {
     /// Empty if it is absent.
     pub fn field(&self, key: &str) -> &str {
-        self.fields.get(key).map_or("", String::as_str)
+        self.given(key).unwrap_or_default()
+    }
+
+    pub fn given(&self, key: &str) -> Option<&str> {
+        self.fields.get(key).map(String::as_str)
     }
 
     /// Such a skill is for the user to call.

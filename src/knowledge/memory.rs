@@ -1,14 +1,18 @@
-//! `memory.md`: one fact to a line. termigo signs the lines that the model writes, and only ever drops or rewrites
+//! `memory.md`: a list of facts. termigo signs the lines that the model writes, and only ever drops or rewrites
 //! those. A line that somebody has written or edited has no valid signature, and so is theirs.
 
 use std::{
     fs::File,
+    ops::Range,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
 
-use super::refuse_secrets;
+use super::{
+    passages::{Passage, passages},
+    refuse_secrets,
+};
 use crate::{
     config::Redactor,
     platform::{
@@ -44,11 +48,19 @@ pub struct Memory {
 pub struct Fact {
     /// As it stands in the file.
     line: String,
+    /// The heading that a person has put it under.
+    section: String,
     /// Empty if it has none, as is the session.
     pub date: String,
     pub text: String,
     pub session: String,
     pub is_signed: bool,
+}
+
+impl Added {
+    pub fn made_room(&self) -> String {
+        self.dropped.iter().map(|old| format!("\nThis older one made room: {old}")).collect()
+    }
 }
 
 fn signature(date: &str, text: &str) -> String {
@@ -84,11 +96,25 @@ impl Fact {
             ("", false) => String::new(),
             (_, false) => format!(" <!-- session {session} -->"),
         };
-        Self { line: format!("- {date} {text}{remark}"), date, text, session: session.into(), is_signed }
+        Self {
+            line: format!("- {date} {text}{remark}"),
+            section: String::new(),
+            date,
+            text,
+            session: session.into(),
+            is_signed,
+        }
     }
 
-    fn parse(line: &str) -> Option<Self> {
-        let content = Some(line.trim()).filter(|content| !content.starts_with('#') && !content.starts_with("<!--"))?;
+    /// Each with the numbers of its lines.
+    fn all_in(text: &str) -> Vec<(Self, Range<usize>)> {
+        let lines: Vec<_> = text.lines().collect();
+        let parse = |Passage { section, range }| Some((Self::parse(&lines[range.clone()].join("\n"), section)?, range));
+        passages(&lines).into_iter().filter_map(parse).collect()
+    }
+
+    fn parse(line: &str, section: &str) -> Option<Self> {
+        let content = line.trim();
         let content = content.strip_prefix("- ").or(content.strip_prefix("* ")).unwrap_or(content).trim_start();
         let (content, remark) =
             content.strip_suffix(" -->").and_then(|it| it.rsplit_once(" <!-- session ")).unwrap_or((content, ""));
@@ -97,7 +123,17 @@ impl Fact {
         let (date, text) = content.split_once(' ').filter(is_date).unwrap_or(("", content));
         let is_signed = signed == signature(date, text);
         let (line, date, session) = (line.trim_end().into(), date.into(), session.into());
-        text.contains(char::is_alphanumeric).then(|| Self { line, date, text: text.into(), session, is_signed })
+        // termigo's dated lines stand at the end, under whichever heading is last.
+        let is_general = !String::is_empty(&date) || section.eq_ignore_ascii_case("memory");
+        let section = if is_general { "" } else { section }.into();
+        text.contains(char::is_alphanumeric).then(|| Self {
+            line,
+            section,
+            date,
+            text: text.into(),
+            session,
+            is_signed,
+        })
     }
 
     pub fn is_lesson(&self) -> bool {
@@ -106,6 +142,9 @@ impl Fact {
 
     /// With where it came from.
     pub fn told(&self) -> String {
+        if !self.section.is_empty() {
+            return format!("{}: {}", self.section, self.text);
+        }
         let session = (!self.session.is_empty()).then(|| format!("session {}", self.session));
         match Vec::from_iter(Some(self.date.clone()).filter(|date| !date.is_empty()).into_iter().chain(session))
             .join(", ")
@@ -160,15 +199,20 @@ impl Memory {
     }
 
     pub fn facts(&self) -> Result<Vec<Fact>> {
-        Ok(files::decode(&self.bytes()?).lines().filter_map(Fact::parse).collect())
+        Ok(Fact::all_in(&files::decode(&self.bytes()?)).into_iter().map(|(fact, _)| fact).collect())
     }
 
     pub fn add(&self, facts: &[Fact]) -> Result<Added> {
         let mut added = Added::default();
         self.change(|mut all| {
-            let (before, mut dropped) = (all.len(), Vec::new());
+            let is_same = |one: &Fact, other: &Fact| one.text.to_lowercase() == other.text.to_lowercase();
+            // What the user says too becomes theirs.
+            let is_adopted =
+                |known: &mut Fact| known.is_signed && facts.iter().any(|it| !it.is_signed && is_same(it, known));
+            let (mut dropped, mut adopted) = (Vec::new(), Vec::from_iter(all.extract_if(.., is_adopted)));
+            let before = all.len();
             for fact in facts {
-                if all.iter().all(|known| known.text.to_lowercase() != fact.text.to_lowercase()) {
+                if all.iter().all(|known| !is_same(known, fact)) {
                     all.push(fact.clone());
                 }
             }
@@ -178,6 +222,7 @@ impl Memory {
                 dropped.extend(own.skip(room).cloned());
             }
             added = Added { new: new.len(), dropped: dropped.iter().map(|fact| fact.text.clone()).collect() };
+            dropped.append(&mut adopted);
             (dropped, new)
         })?;
         Ok(added)
@@ -201,15 +246,17 @@ impl Memory {
         let _lock = self.lock();
         let bytes = self.bytes()?;
         let text = files::decode(&bytes);
-        let (dropped, new) = plan(text.lines().filter_map(Fact::parse).collect());
+        let all = Fact::all_in(&text);
+        let (dropped, new) = plan(all.iter().map(|(fact, _)| fact.clone()).collect());
         if dropped.is_empty() && new.is_empty() {
             return Ok(());
         }
         let is_utf16 = bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff");
         let lines = if is_utf16 { text.as_bytes() } else { &bytes }.split_inclusive(|byte| *byte == b'\n');
-        let stays = |line: &&[u8]| dropped.iter().all(|fact| fact.line != files::decode(line).trim_end());
-        let mut bytes =
-            if bytes.is_empty() { HEADING.into() } else { lines.filter(stays).collect::<Vec<_>>().concat() };
+        let gone: Vec<_> = all.iter().filter(|(fact, _)| dropped.contains(fact)).map(|(_, range)| range).collect();
+        let kept =
+            lines.enumerate().filter(|(at, _)| gone.iter().all(|range| !range.contains(at))).map(|(_, line)| line);
+        let mut bytes = if bytes.is_empty() { HEADING.into() } else { kept.collect::<Vec<_>>().concat() };
         let end = if text.contains("\r\n") { "\r\n" } else { "\n" };
         bytes.extend(end.bytes().filter(|_| !text.is_empty() && !text.ends_with('\n')));
         bytes.extend(new.iter().flat_map(|fact| fact.line.bytes().chain(end.bytes())));
@@ -243,7 +290,8 @@ pub fn recall<'a>(facts: &'a [Fact], task: &str, lesson_bytes: usize) -> Vec<&'a
     let within =
         |mut room: usize| move |fact: &&Fact| room.checked_sub(fact.text.len()).inspect(|rest| room = *rest).is_some();
     let (lessons, others): (Vec<_>, Vec<_>) = facts.iter().partition(|fact| fact.is_lesson());
-    let scores = relevance(task, &Vec::from_iter(others.iter().map(|fact| fact.text.as_str())));
+    let texts = Vec::from_iter(others.iter().map(|fact| format!("{} {}", fact.section, fact.text)));
+    let scores = relevance(task, &Vec::from_iter(texts.iter().map(String::as_str)));
     let is_small = others.iter().map(|fact| fact.text.len()).sum::<usize>() <= RECALL_BYTES;
     let relevant = ranking(&scores).into_iter().filter(|at| is_small || scores[*at] > 0.0).map(|at| others[at]);
     lessons.into_iter().rev().filter(within(lesson_bytes)).chain(relevant.filter(within(RECALL_BYTES))).collect()

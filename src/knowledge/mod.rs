@@ -4,6 +4,7 @@ mod front_matter;
 mod instructions;
 pub mod library;
 pub mod memory;
+mod passages;
 mod secrets;
 
 pub use instructions::{Instructions, instructions};

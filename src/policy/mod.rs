@@ -71,12 +71,13 @@ impl Policy {
     }
 
     /// For a copy of the workspace. The original is then outside it, and keeps its deny and ask rules.
-    pub fn moved_to(&self, workspace: &Path) -> Result<Self> {
+    pub fn moved_to(&self, workspace: &Path) -> Self {
         let mut moved = self.clone();
         moved.places.workspace = workspace.into();
-        let Self { places, allow, ask, deny, .. } = &mut moved;
-        [allow, ask, deny].into_iter().try_for_each(|rules| rules.extend_to(places))?;
-        Ok(moved)
+        for rules in [&mut moved.allow, &mut moved.ask, &mut moved.deny] {
+            rules.copy = Some((workspace.into(), self.places.workspace.clone()));
+        }
+        moved
     }
 
     pub fn judge(&self, tool: &str, effects: &[Effect]) -> Verdict {
@@ -125,6 +126,11 @@ impl Policy {
         self.approval < Approval::Yolo
             && self.ask.path(Access::Read, file).is_some()
             && self.ask.path(Access::Read, root).is_none()
+    }
+
+    /// Whether no rule denies or questions a read of it.
+    pub fn is_unrestricted(&self, path: &Path) -> bool {
+        self.may_list(path) && (self.approval == Approval::Yolo || self.ask.path(Access::Read, path).is_none())
     }
 
     pub fn may_list(&self, path: &Path) -> bool {

@@ -21,7 +21,10 @@ impl Review<'_> {
         if resolved != named {
             self.path(Access::Write, named);
         } else if self.policy.allow.tool(tool).is_none() {
-            let (level, whose) = match self.policy.places.is_inside(named) {
+            let original = self.policy.allow.copy.as_ref().map(|(_, original)| original.join(".termigo"));
+            let is_projects =
+                original.is_some_and(|folder| named.starts_with(folder) && !self.policy.places.is_secret(named));
+            let (level, whose) = match is_projects || self.policy.places.is_inside(named) {
                 true => (Approval::Edits, "this project"),
                 false => (Approval::All, "all your projects"),
             };

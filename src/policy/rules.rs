@@ -31,6 +31,8 @@ pub enum Access {
 pub struct Rules {
     purpose: Purpose,
     rules: Vec<(Rule, Matcher)>,
+    /// A copy of the workspace and its original. A path in the copy is judged as its counterpart.
+    pub copy: Option<(PathBuf, PathBuf)>,
 }
 
 #[derive(Clone)]
@@ -49,7 +51,7 @@ enum Matcher {
 
 impl Rules {
     pub fn new(purpose: Purpose, rules: &[Rule], places: &Places) -> Result<Self> {
-        let mut compiled = Self { purpose, rules: Vec::new() };
+        let mut compiled = Self { purpose, rules: Vec::new(), copy: None };
         rules.iter().try_for_each(|rule| compiled.add(rule, places))?;
         Ok(compiled)
     }
@@ -71,13 +73,13 @@ impl Rules {
         Ok(())
     }
 
-    /// Makes each rule hold in another workspace too.
-    pub fn extend_to(&mut self, places: &Places) -> Result<()> {
-        let rules: Vec<_> = self.rules.iter().map(|(rule, _)| rule.clone()).collect();
-        if self.purpose == Purpose::Permit {
-            self.rules.clear();
+    fn covers(&self, globs: &GlobSet, path: &Path) -> bool {
+        let Some((copy, original)) = &self.copy else { return globs.is_match(path) };
+        match path.strip_prefix(copy) {
+            Ok(rest) => globs.is_match(original.join(rest).components().as_path()),
+            // What is allowed in the workspace is allowed in the copy alone.
+            Err(_) => globs.is_match(path) && (self.purpose == Purpose::Restrict || !path.starts_with(original)),
         }
-        rules.iter().try_for_each(|rule| self.add(rule, places))
     }
 
     fn find(&self, test: impl Fn(&Rule, &Matcher) -> bool) -> Option<&Rule> {
@@ -117,11 +119,11 @@ impl Rules {
     }
 
     pub fn path(&self, wanted: Access, path: &Path) -> Option<&Rule> {
-        self.find(|_, matcher| matches!(matcher, Matcher::Path { access, globs, .. } if *access == wanted && globs.is_match(path)))
+        self.find(|_, matcher| matches!(matcher, Matcher::Path { access, globs, .. } if *access == wanted && self.covers(globs, path)))
     }
 
     pub fn protected_path(&self, wanted: Access, path: &Path) -> Option<&Rule> {
-        self.find(|_, matcher| matches!(matcher, Matcher::Path { access, globs, is_deliberate: true } if *access == wanted && globs.is_match(path)))
+        self.find(|_, matcher| matches!(matcher, Matcher::Path { access, globs, is_deliberate: true } if *access == wanted && self.covers(globs, path)))
     }
 
     /// A rule for this very line, or for every line.

@@ -1,6 +1,6 @@
 //! Which tools one agent has, and how it is told of them.
 
-use super::{TOOLS, Tool, ask_user, discover, task};
+use super::{TOOLS, Tool, ask_user, bash, discover, task, verify};
 use crate::protocol::{ToolList, ToolSpec};
 
 #[derive(Default)]
@@ -15,11 +15,13 @@ fn is_listed(tool: &Tool, list: &str) -> bool {
 }
 
 impl Kit {
-    /// For a sub-agent, which never has more than its parent. An empty `only` leaves nothing out.
-    pub fn narrowed(&self, only: &str, except: &str) -> Self {
+    /// For a sub-agent, which never has more than its parent.
+    pub fn narrowed(&self, only: Option<&str>, except: &str) -> Self {
         let is_door = |tool: &Tool| [discover::FIND_TOOLS.name, discover::USE_TOOL.name].contains(&tool.name);
-        let is_wanted = |tool: &Tool| (only.is_empty() || is_listed(tool, only)) && !is_listed(tool, except);
-        let gone = TOOLS.iter().filter(|tool| !is_door(tool) && !is_wanted(tool)).map(|tool| tool.name);
+        let is_wanted = |tool: &Tool| only.is_none_or(|only| is_listed(tool, only)) && !is_listed(tool, except);
+        let runs_commands = |tool: &Tool| tool.name == verify::VERIFY.name && is_listed(&bash::BASH, except);
+        let gone = TOOLS.iter().filter(|tool| !is_door(tool) && (!is_wanted(tool) || runs_commands(tool)));
+        let gone = gone.map(|tool| tool.name);
         // It answers to its parent.
         Self { withheld: self.withheld.iter().copied().chain(gone).chain([ask_user::ASK_USER.name]).collect() }
     }

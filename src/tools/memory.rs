@@ -25,15 +25,15 @@ pub const REMEMBER: Tool = Tool {
 };
 
 fn prepare(arguments: Arguments, context: Context) -> Result<Action> {
-    let (home, root) = (&context.workspace.home, &context.workspace.root);
+    let (home, root) = (&context.workspace.home, &context.project);
     let memory =
         if arguments.text("scope") == "global" { Memory::global(home) } else { Memory::of_project(home, root) };
     let session = context.session.borrow().header.id.clone();
     let fact = Fact::new(arguments.text("fact"), arguments.flag("lesson"), &session, &context.user.redactor)?;
     Ok(Action::new(&REMEMBER, fact.text.clone(), vec![Effect::Memo(memory.path.clone())], async move {
         let added = memory.add(&[fact])?;
-        let mut text = if added.new == 0 { "That is known already." } else { "Saved." }.to_owned();
-        text.extend(added.dropped.iter().map(|old| format!("\nThis older one made room: {old}")));
-        Ok(Output::text(text))
+        Ok(Output::text(
+            if added.new == 0 { "That is known already." } else { "Saved." }.to_owned() + &added.made_room(),
+        ))
     }))
 }

@@ -23,6 +23,7 @@ mod web;
 use std::{
     cell::RefCell,
     future::Future,
+    path::PathBuf,
     rc::{Rc, Weak},
     sync::Arc,
 };
@@ -97,6 +98,8 @@ impl Tool {
 pub struct Context {
     pub call_id: String,
     pub workspace: Rc<Workspace>,
+    /// The root of the user's own workspace, also for an agent in a worktree.
+    pub project: PathBuf,
     pub user: Rc<User>,
     /// For searches, which meet files that no effect could name beforehand.
     pub policy: Arc<Policy>,
@@ -171,7 +174,6 @@ pub struct Output {
     pub is_refused: bool,
     /// More to tell the model, which changes nothing and may take a while.
     pub afterword: Option<LocalBoxFuture<'static, Option<String>>>,
-    pub passed_checks: Vec<String>,
 }
 
 impl Output {

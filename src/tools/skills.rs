@@ -48,7 +48,7 @@ pub const SAVE_SKILL: Tool = Tool {
 fn use_skill(arguments: Arguments, context: Context) -> Result<Action> {
     let wanted = arguments.filled_text("name").unwrap_or(arguments.text("query")).trim().to_owned();
     Ok(Action::new(&USE_SKILL, wanted.clone(), Vec::new(), async move {
-        let (workspace, may_read) = (&context.workspace, &|path: &_| context.policy.may_list(path));
+        let (workspace, may_read) = (&context.workspace, &|path: &_| context.policy.is_unrestricted(path));
         let library = Library { home: &workspace.home, workspace: &workspace.root, may_read };
         let Some(skill) = arguments.filled_text("name").map(|_| library.find(Skill, &wanted)).transpose()?.flatten()
         else {

@@ -1,5 +1,7 @@
 //! `run_sql`. A query that looks like a read runs where the database itself refuses a write.
 
+use std::path::PathBuf;
+
 use anyhow::{Context as _, Result, ensure};
 
 use super::{
@@ -13,13 +15,14 @@ use crate::{
         Effect, SqlAccess,
         words::{has_word, identifiers},
     },
-    workspace::sql::{Database, Statement},
+    workspace::sql::{Database, Statement, is_open_elsewhere},
 };
 
 const READING: &str = "select with values table show describe desc explain";
 /// These take a name in brackets. With any other pragma, that would be a value to set.
-const READING_PRAGMAS: &str = "table_info table_xinfo table_list index_list index_info index_xinfo foreign_key_list";
+const READING_PRAGMAS: &str = "integrity_check quick_check foreign_key_check table_info table_xinfo table_list index_list index_info index_xinfo foreign_key_list";
 const DELETING: &str = "delete drop truncate";
+const KEY_ACTIONS: &str = "cascade set restrict no";
 
 pub const RUN_SQL: Tool = Tool {
     name: "run_sql",
@@ -48,7 +51,11 @@ fn access(query: &str, is_write: bool) -> SqlAccess {
     // A second statement could end the read-only transaction, and `INTO OUTFILE` is not held by it.
     let has_more = code.contains([';', '\\']) || identifiers(code).any(|word| has_word("into", word));
     let all: Vec<_> = identifiers(code).collect();
-    let deletes = |at: usize| has_word(DELETING, all[at]) && !(at > 0 && has_word("on", all[at - 1]));
+    let is_in_foreign_key = |at: usize| match all.get(at.saturating_sub(1)..at + 2) {
+        Some([on, delete, then]) => has_word("on", on) && has_word("delete", delete) && has_word(KEY_ACTIONS, then),
+        _ => false,
+    };
+    let deletes = |at: usize| has_word(DELETING, all[at]) && !is_in_foreign_key(at);
     match looks_like_read && !has_more && !is_write {
         true => SqlAccess::Read,
         false if (0..all.len()).any(deletes) => SqlAccess::Delete,
@@ -72,12 +79,13 @@ fn prepare(arguments: Arguments, context: Context) -> Result<Action> {
     ensure!(named.is_some() || !given.contains("://"), "A server is reached only by a connection's name. {}", known());
     let database = Database::at(address.as_deref().unwrap_or(given), workspace)?;
 
-    let (mut name, mut effects) = (given.to_lowercase(), Vec::new());
+    let (mut name, mut effects, mut is_shared) = (given.to_lowercase(), Vec::new(), false);
     if let Database::File(path) = &database {
         let may_create = access != SqlAccess::Read && (named.is_some() || path.extension().is_some());
-        ensure!(path.exists() || may_create, "There is no database {given}. {}", known());
+        ensure!(path.exists() || may_create, "There is no database {}. {}", workspace.show(path), known());
         // A file is under the rules for its connection, by whichever name it is reached.
         let is_it = |address: &str| {
+            let address = config::expand(address).unwrap_or_default();
             files::resolve(&workspace.locate(address.trim_start_matches("sqlite://"))) == files::resolve(path)
         };
         let connection = connections.iter().find(|(_, address)| named.is_none() && is_it(address));
@@ -85,13 +93,21 @@ fn prepare(arguments: Arguments, context: Context) -> Result<Action> {
             .map_or(if named.is_some() { name } else { workspace.show(&files::resolve(path)) }, |(name, _)| {
                 name.clone()
             });
-        // A connection is the user's approval of its file, but a deny rule still holds.
-        let is_approved = named.is_some() && context.policy.may_list(&files::resolve(path));
+        // A connection is the user's approval of its file, but a deny or ask rule still holds.
+        let is_approved = named.is_some() && context.policy.is_unrestricted(&files::resolve(path));
         effects.extend((!is_approved).then(|| Effect::Read(path.clone())));
-        effects.extend((access != SqlAccess::Read).then(|| Effect::Write(path.clone())));
+        is_shared = access != SqlAccess::Read && is_open_elsewhere(path);
+        // Committed rows may be in the log beside it, so undo needs that too.
+        let logs =
+            ["-wal", "-journal"].map(|ending| PathBuf::from(format!("{}{ending}", files::resolve(path).display())));
+        let parts = [path.clone()].into_iter().chain(logs.into_iter().filter(|log| log.exists() && !is_shared));
+        effects.extend(parts.filter(|_| access != SqlAccess::Read).map(Effect::Write));
     }
     effects.push(Effect::Database { name: name.clone(), access });
     Ok(Action::new(&RUN_SQL, format!("{name}: {text}"), effects, async move {
+        if is_shared {
+            context.user.notice(format!("/undo cannot take this back, as another program has {name} open"));
+        }
         let statement = Statement { text, is_read_only: access == SqlAccess::Read, max_bytes: context.max_output };
         let rows = context.workspace.run_sql(database, statement, &context.cancel).await.map_err(|error| {
             let is_refused_write = access == SqlAccess::Read

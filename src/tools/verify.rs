@@ -49,7 +49,6 @@ pub fn verification(commands: Vec<String>, context: Context) -> Result<Action> {
             }
             writeln!(passed, "passed: {command}")?;
         }
-        let output = Output::text(passed.trim_end()).summed_up(counted(commands.len(), "check") + " passed");
-        Ok(Output { passed_checks: commands, ..output })
+        Ok(Output::text(passed.trim_end()).summed_up(counted(commands.len(), "check") + " passed"))
     }))
 }

@@ -64,10 +64,12 @@ impl Folder<'_> {
         ["GNUmakefile", "makefile", "Makefile"].into_iter().find_map(|name| self.text(name))
     }
 
-    fn has_python_tests(&self, folder: &str) -> bool {
+    /// The text of each.
+    fn python_tests(&self, folder: &str) -> impl Iterator<Item = String> {
         let entries = fs::read_dir(self.0.join(folder)).into_iter().flatten().flatten().take(MAX_LOOKED_AT);
         let is_test = |name: &str| name.ends_with("_test.py") || (name.starts_with("test") && name.ends_with(".py"));
-        entries.into_iter().any(|entry| is_test(&entry.file_name().to_string_lossy()))
+        let names = entries.map(|entry| entry.file_name().to_string_lossy().into_owned());
+        names.filter(move |name| is_test(name)).filter_map(move |name| self.text(&format!("{folder}/{name}")))
     }
 }
 
@@ -143,13 +145,18 @@ fn python(folder: &Folder) -> Found {
         None => platform::find_program(name).is_some(),
     };
     let uses = |tool: &str, files: &[&str]| settings.contains(tool) || files.iter().any(|name| folder.has(name));
-    let tests = [".", "tests", "test"].into_iter().find(|name| folder.has_python_tests(name));
+    let tests =
+        [".", "tests", "test", "tests/unit"].into_iter().find(|name| folder.python_tests(name).next().is_some());
     let test = match tests {
         _ if uses("pytest", &["pytest.ini", "conftest.py", "tests/conftest.py"]) => Some("python3 -m pytest -q".into()),
         _ if folder.has("manage.py") => Some("python3 manage.py test".into()),
         // As a module, so that the project's own folder can be imported.
         Some(_) if is_installed("pytest") => Some("python3 -m pytest -q".into()),
-        tests => tests.map(|tests| format!("python3 -m unittest discover -s {tests}")),
+        // Before Python 3.12, unittest passes when it finds no test.
+        Some(tests) if folder.python_tests(tests).any(|text| text.contains("TestCase")) => {
+            Some(format!("python3 -m unittest discover -s {tests}"))
+        }
+        tests => tests.map(|_| "python3 -m pytest -q".into()),
     };
     let lint =
         when(uses("[tool.ruff", &["ruff.toml", ".ruff.toml"]) && is_installed("ruff"), &[(Stage::Lint, "ruff check")]);

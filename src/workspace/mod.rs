@@ -7,7 +7,7 @@ mod diagnostics;
 pub mod edit;
 mod grep;
 mod image;
-mod pdf;
+pub mod pdf;
 mod read;
 mod search;
 mod shell;

@@ -1,13 +1,24 @@
 //! Running SQL: on a file with the built-in SQLite, and on a server through its own client.
 
-use std::{fmt::Write, path::PathBuf, process::Command, time::Duration};
+use std::{
+    fmt::Write,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail, ensure};
+use nix::{
+    fcntl::{FcntlArg, fcntl},
+    libc,
+};
 use percent_encoding::percent_decode_str;
 use rusqlite::{
     Batch, Connection, OpenFlags,
+    config::DbConfig,
     fallible_iterator::FallibleIterator,
     hooks::{AuthAction, AuthContext, Authorization},
+    limits::Limit,
     types::ValueRef,
 };
 use tokio::time::Instant;
@@ -22,6 +33,7 @@ use crate::{
 
 const MAX_TIME: Duration = Duration::from_secs(300);
 const BUSY_WAIT: Duration = Duration::from_secs(5);
+const MAX_ROW_BYTES: i32 = 16 << 20;
 const MAX_VALUE_BYTES: usize = 2000;
 /// Between two looks at the clock and for an interrupt.
 const STEPS_PER_LOOK: i32 = 10_000;
@@ -109,6 +121,14 @@ impl Workspace {
     }
 }
 
+/// A connection with a write-ahead log holds a lock for as long as it lives.
+pub fn is_open_elsewhere(path: &Path) -> bool {
+    // SAFETY: it is plain numbers, and zeros stand for the whole file.
+    let mut lock = libc::flock { l_type: libc::F_WRLCK as _, ..unsafe { std::mem::zeroed() } };
+    files::open_regular(path).is_ok_and(|file| fcntl(file, FcntlArg::F_GETLK(&mut lock)).is_ok())
+        && lock.l_type != libc::F_UNLCK as libc::c_short
+}
+
 fn decoded(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
@@ -119,6 +139,8 @@ fn on_file(path: PathBuf, statement: &Statement, cancel: CancellationToken) -> R
     let flags = if statement.is_read_only { OpenFlags::SQLITE_OPEN_READ_ONLY } else { OpenFlags::default() };
     let mut database = Connection::open_with_flags(path, flags)?;
     database.busy_timeout(BUSY_WAIT)?;
+    database.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_ROW_BYTES)?;
+    database.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
     // rusqlite panics on a name that is not UTF-8.
     let schema = database.query_row("SELECT coalesce(group_concat(sql), '') FROM sqlite_schema", [], |row| {
         Ok(row.get_ref(0)?.as_str().is_ok())

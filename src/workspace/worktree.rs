@@ -14,6 +14,8 @@ use crate::platform::{self, files};
 /// Checking out a large repository on a phone.
 const MAX_TIME: Duration = Duration::from_secs(600);
 const MAX_LIST_BYTES: usize = 4 << 20;
+/// Each would stay in the repository for good.
+const MAX_UNTRACKED_BYTES: u64 = 32 << 20;
 const MAX_SUMMARY_BYTES: usize = 2000;
 
 /// No hook runs, and a user who has told git no name needs none.
@@ -33,12 +35,16 @@ const OPEN: &str = r#"if ! git show-ref -q --verify "refs/heads/$branch"; then
     [ "$now" = "$(git rev-parse "$base^{tree}")" ] || base=$(git commit-tree -p "$base" -m "Uncommitted work" "$now")
     git branch "$branch" "$base"
 fi
-[ -d "$tree" ] || git worktree add -q -f "$tree" "$branch"
+[ -d "$tree" ] || { git worktree remove "$tree" 2>/dev/null || true; git worktree add -q "$tree" "$branch"; }
 echo "$base""#;
 
+/// Takes the files to keep even if they are ignored. Prints the ignored ones that are left.
+const STAGE: &str = r#"git -C "$tree" add -A
+git -C "$tree" --literal-pathspecs add -f --pathspec-from-file=- --pathspec-file-nul 2>/dev/null
+git -C "$tree" ls-files --others --ignored --exclude-standard --directory --no-empty-directory | head -n 8"#;
+
 /// Prints what has changed. git refuses to remove a worktree that holds more than the commit does.
-const CLOSE: &str = r#"git -C "$tree" add -A
-git -C "$tree" diff --cached --quiet || git -C "$tree" commit -q -m "Work of a sub-agent"
+const CLOSE: &str = r#"git -C "$tree" diff --cached --quiet || git -C "$tree" commit -q -m "Work of a sub-agent"
 git update-ref "refs/heads/$branch" "$(git -C "$tree" rev-parse HEAD)"
 git worktree remove "$tree"
 if git diff --quiet "$base" "$branch"; then git branch -q -D "$branch"; else git diff --stat=60 "$base" "$branch"; fi"#;
@@ -63,7 +69,10 @@ impl Workspace {
         let mut worktree = Worktree { top, folder, root, branch: format!("termigo/{name}"), base: base.into() };
         let untracked = self.git(&worktree, UNTRACKED, "", MAX_LIST_BYTES).await?;
         // A name that ends in a slash is a repository of its own.
-        let is_wanted = |name: &&str| !name.ends_with('/') && may_copy(&worktree.top.join(name.trim_matches('"')));
+        let is_wanted = |name: &&str| {
+            let path = worktree.top.join(name.trim_matches('"'));
+            !name.ends_with('/') && may_copy(&path) && path.metadata().map_or(0, |it| it.len()) <= MAX_UNTRACKED_BYTES
+        };
         let wanted: String = untracked.lines().filter(is_wanted).flat_map(|name| [name, "\n"]).collect();
         let said = self.git(&worktree, OPEN, &wanted, MAX_SUMMARY_BYTES).await.context("cannot make a worktree")?;
         worktree.base = said.lines().last().unwrap_or_default().into();
@@ -71,11 +80,19 @@ impl Workspace {
         Ok(worktree)
     }
 
-    /// Returns a summary of the changes, which is empty if there are none. The branch is then gone too.
-    pub async fn close_worktree(&self, worktree: &Worktree) -> Result<String> {
+    /// Returns a summary of the changes, which is empty if there are none, and a line on what was not kept. Without
+    /// changes the branch is gone too.
+    pub async fn close_worktree(&self, worktree: &Worktree, written: &[PathBuf]) -> Result<(String, String)> {
         self.sibling(worktree.root.clone()).discard_index();
-        let summary = self.git(worktree, CLOSE, "", MAX_SUMMARY_BYTES).await;
-        summary.with_context(|| format!("its work stays in {}", worktree.folder.display()))
+        let is_there = |path: &&PathBuf| path.is_file() && files::resolve(path) == **path;
+        let written: String = written.iter().filter(is_there).map(|path| format!("{}\0", path.display())).collect();
+        let close = async {
+            let ignored = self.git(worktree, STAGE, &written, MAX_SUMMARY_BYTES).await?.replace('\n', " ");
+            let dropped =
+                (!ignored.is_empty()).then(|| format!("\nIgnored files of its commands were not kept: {ignored}"));
+            anyhow::Ok((self.git(worktree, CLOSE, "", MAX_SUMMARY_BYTES).await?, dropped.unwrap_or_default()))
+        };
+        close.await.with_context(|| format!("its work stays in {}", worktree.folder.display()))
     }
 
     async fn git(&self, worktree: &Worktree, script: &str, input: &str, max_output: usize) -> Result<String> {

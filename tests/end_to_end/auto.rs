@@ -30,7 +30,7 @@ fn it_repairs_until_the_checks_exit_0_and_the_todo_list_is_done() {
     let sent = sandbox.server.last().raw;
     assert_has(&sent, "The checks fail. Find the cause and fix it.\\nFAILED: make test\\n0 failed");
     assert_has(&sent, "are open. Do them, and mark them done:\\n- fix it");
-    assert_eq!(sandbox.read("../runs"), "\n\n");
+    assert_eq!(sandbox.read("../runs"), "\n\n\n");
     sandbox.slash("/undo");
     assert!(!sandbox.has("value"));
 }
@@ -71,7 +71,7 @@ fn the_checks_are_approved_once_before_any_work() {
     ]);
     let screen = sandbox.run_with_input(&[], "/auto fix it\ny\n").exits(0).stdout;
     assert_has(&screen, "fixed");
-    assert_eq!((screen.matches("It runs make").count(), sandbox.read("../runs").len()), (1, 2), "{screen}");
+    assert_eq!((screen.matches("It runs make").count(), sandbox.read("../runs").len()), (1, 3), "{screen}");
     sandbox.turn(&["-c"], [call("verify", json!({}))]).err(0);
 }
 
@@ -102,4 +102,12 @@ fn verify_finds_each_kind_of_projects_commands() {
         sandbox.err(call("verify", json!({}))),
         "passed: echo FAILED\nFAILED: exit 4\nnot run: touch never\n[exit code 4]"
     );
+}
+
+#[test]
+fn checks_that_pass_are_not_success_if_the_only_change_was_refused() {
+    let sandbox = project();
+    sandbox.write("value", "right");
+    let run = sandbox.turn(&ALLOWED, [todo("done"), write(".agents/skills/a/SKILL.md", "a")]).exits(3);
+    assert_has(run.stderr, "nothing has changed, and a call was refused");
 }

@@ -152,3 +152,16 @@ fn flush_keeps_lessons_and_dream_merges_only_the_models_lines_with_the_old_versi
     let after = sandbox.read(FILE);
     assert!(after.starts_with("My own line\n") && after.matches(first.as_str().unwrap()).count() == 2, "{after}");
 }
+
+#[test]
+fn a_fact_comes_whole_and_with_its_heading() {
+    let sandbox = Sandbox::new();
+    let filler: String = (0..80).map(|number| format!("- Module m{number} belongs to the billing team\n")).collect();
+    let own = "Whatever happens, do not\ndelete the uploads folder.\n";
+    sandbox.write(FILE, format!("{filler}## Production\n{own}- Ship with:\n```\n# never on friday\nship\n```\n"));
+    let request = told(&sandbox, "clean up uploads and ship");
+    assert_has(&request, r"Production: Whatever happens, do not\ndelete the uploads folder.");
+    assert_has(&request, r"Production: Ship with:\n```\n# never on friday\nship\n```");
+    sandbox.slash("/memory forget uploads");
+    assert_has(sandbox.read(FILE), "## Production\n- Ship");
+}

@@ -162,3 +162,14 @@ fn nothing_runs_that_cannot_be_logged() {
     assert_has(sandbox.turn(&[], []).exits(1).stderr, "cannot save the session");
     assert!(sandbox.server.requests().is_empty());
 }
+
+#[test]
+fn a_version_1_log_with_tasks_and_an_auto_turn_opens_whole() {
+    let sandbox = Sandbox::new();
+    sandbox.write("../.termigo/sessions/old/fixture3.jsonl", include_str!("../fixtures/session-v1-tasks.jsonl"));
+    let reply = |command| sandbox.run(&["-r", "fixture3", "-p", command]).exits(0).stdout;
+    assert_has(reply("/tasks 1"), "It is in a.txt.");
+    assert_has(reply("/tasks 2"), "listening");
+    sandbox.server.script([say("ok")]);
+    assert_has(sandbox.run(&["-r", "fixture3", "-p", "/continue"]).stderr, "auto stopped unverified");
+}

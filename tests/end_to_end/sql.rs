@@ -152,3 +152,16 @@ fn mariadb_enforces_that_a_read_only_reads() {
     check_server(&sandbox, &["select nextval(s)", "select 1; commit; delete from t", "select 1 into outfile 'x'"]);
     assert_has(sandbox.run(&["config", "export"]).stdout, "${SHOP_PASSWORD}");
 }
+
+#[test]
+fn undo_keeps_the_rows_in_a_log_and_a_foreign_key_pragma_hides_no_delete() {
+    let sandbox = Sandbox::new();
+    let fill = "c.executescript('pragma journal_mode=wal; create table t(a); insert into t values (1), (2)')";
+    sandbox.shell(&format!(r#"python3 -c "import os, sqlite3; c = sqlite3.connect('a.db'); {fill}; os._exit(0)""#));
+    let delete = || on("a.db", "PRAGMA foreign_keys = ON; DELETE FROM t");
+    assert_has(sandbox.turn(&["--approval", "all"], [delete()]).err(0), "may delete");
+    sandbox.ok(delete());
+    sandbox.slash("/undo");
+    assert_eq!(sandbox.ok(on("a.db", "select count(*) n from t")), "n\n2\n");
+    assert_has(sandbox.err(on("a.db", "select hex(zeroblob(20000000))")), "too big");
+}

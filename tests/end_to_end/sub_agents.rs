@@ -298,3 +298,28 @@ fn a_worktree_starts_from_the_uncommitted_state_and_ends_as_a_branch() {
     sandbox.shell(second.split('`').nth(1).unwrap());
     assert_eq!(sandbox.shell("cat tracked added"), "theirs\nadded\n");
 }
+
+#[test]
+fn a_worktree_obeys_absolute_rules_and_keeps_ignored_files_that_were_written() {
+    let sandbox = Sandbox::new();
+    sandbox.write(".gitignore", "out/\n");
+    sandbox.write("vault/a", "denied\n");
+    sandbox.commit_all();
+    let rule = format!("Read({}/**)", sandbox.path("vault").display());
+    let steps = vec![call("read", json!({"path": "vault/a"})), write("out/report.md", "found\n")];
+    let scripts = [("go", vec![tasks(json!([{"prompt": "work", "worktree": true}]))]), ("work", steps)];
+    let answer = run(&sandbox, &["--deny", &rule], scripts).ok(0);
+    assert_has(last_for(&sandbox, "work").raw, "denies it");
+    sandbox.shell(answer.split('`').nth(1).unwrap());
+    assert_eq!(sandbox.read("out/report.md"), "found\n");
+}
+
+#[test]
+fn an_empty_list_of_tools_gives_none() {
+    let sandbox = Sandbox::new();
+    sandbox.write(".claude/agents/talker.md", "---\ndescription: talks\ntools: []\n---\nTalk.");
+    let scripts =
+        [("go", vec![tasks(json!([{"prompt": "work", "agent": "talker"}]))]), ("work", vec![write("a", "a")])];
+    run(&sandbox, &[], scripts).ok(0);
+    assert_has(last_for(&sandbox, "work").raw, "There is no tool write");
+}

@@ -12,10 +12,6 @@ fn project(host: &Host) -> Memory {
     Memory::of_project(&host.opener.home, &host.opener.root)
 }
 
-fn made_room(added: &Added) -> String {
-    added.dropped.iter().map(|old| format!("\nThis older one made room: {old}")).collect()
-}
-
 pub(super) fn remember(host: &Host, argument: &str) -> Result<Report> {
     let (memory, text) = match argument.split_once(char::is_whitespace).unwrap_or((argument, "")) {
         ("-g" | "--global" | "global:", text) => (Memory::global(&host.opener.home), text),
@@ -25,7 +21,7 @@ pub(super) fn remember(host: &Host, argument: &str) -> Result<Report> {
     let fact = Fact::new(text, false, agent.session.borrow().saved_id(), &host.user.redactor)?.unsigned();
     Ok(Report::Text(match memory.add(&[fact])? {
         Added { new: 0, .. } => "That is known already.".into(),
-        added => format!("Saved in {}.{}", agent.workspace.show(&memory.path), made_room(&added)),
+        added => format!("Saved in {}.{}", agent.workspace.show(&memory.path), added.made_room()),
     }))
 }
 
@@ -78,7 +74,7 @@ pub(super) async fn flush(host: &Host) -> Result<Report> {
         return Ok(Report::Text("The model finds nothing new to remember.".into()));
     }
     let list: String = facts.iter().map(|fact| format!("\n- {}", fact.text)).collect();
-    Ok(Report::Text(format!("Saved in {}:{list}{}", agent.workspace.show(&memory.path), made_room(&added))))
+    Ok(Report::Text(format!("Saved in {}:{list}{}", agent.workspace.show(&memory.path), added.made_room())))
 }
 
 pub(super) async fn dream(host: &Host) -> Result<Report> {

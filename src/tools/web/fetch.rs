@@ -13,6 +13,7 @@ use crate::{
         Action, Context, Output, Tool,
         arguments::{Arguments, Kind, Parameter},
     },
+    workspace::pdf::is_pdf,
 };
 
 const MAX_REDIRECTS: usize = 10;
@@ -97,6 +98,7 @@ fn present(address: &str, answer: &Answer, context: &Context) -> Result<Output> 
         let saved = spill.create(suffix).and_then(|(mut file, path)| file.write_all(bytes).map(|()| path));
         saved.context("cannot save it in termigo's home")
     };
+    let kind = if is_pdf(&answer.body) { "application/pdf" } else { kind };
     let is_success = (200..300).contains(&answer.status);
     if let Some((_, suffix)) = FILES.iter().find(|(name, _)| is_success && kind.ends_with(name)) {
         ensure!(!answer.is_cut, "it is larger than {} MiB; download it with a command", MAX_BODY_BYTES >> 20);

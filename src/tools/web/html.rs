@@ -10,6 +10,9 @@ const LINES: &str = "div br tr dt dd form details summary aside";
 
 /// A longer one is an embedded file, or for tracking.
 const MAX_LINK_BYTES: usize = 300;
+const MAX_INDENTS: usize = 4;
+/// A link can be far longer than its tag, so past this the text goes on without them.
+const MAX_TEXT_WITH_LINKS: usize = 2 << 20;
 
 pub fn tokens(html: &str) -> impl Iterator<Item = Token> {
     let mut emitter = DefaultEmitter::default();
@@ -36,6 +39,11 @@ struct Writer {
     /// Where the title ends, and where the page's own content starts.
     title_end: usize,
     main: Option<usize>,
+    base: Option<String>,
+    /// Those that are open, each with its next number if it has numbers.
+    lists: Vec<Option<u32>>,
+    /// Where the last item's or cell's text starts.
+    start: usize,
 }
 
 /// Menus that stand before the page's own content are moved behind it.
@@ -68,8 +76,21 @@ impl Writer {
         match tag.name.as_slice() {
             name if is_one_of(UNSEEN, name) && !tag.self_closing => self.unseen = Some((name.into(), 1)),
             [b'h', level @ b'1'..=b'6'] => self.text += &("#".repeat(usize::from(level - b'0')) + " "),
-            b"li" => self.text += "- ",
-            b"td" | b"th" if !self.text.ends_with('\n') => self.write(" | "),
+            b"base" => self.base = attribute(tag, "href").and_then(|base| url::join(address, &base)),
+            b"ul" => self.lists.push(None),
+            b"ol" => self.lists.push(attribute(tag, "start").and_then(|start| start.parse().ok()).or(Some(1))),
+            b"li" => {
+                self.text += &"  ".repeat(self.lists.len().clamp(1, MAX_INDENTS) - 1);
+                let number = self.lists.last_mut().and_then(|next| next.replace(next.as_ref()?.saturating_add(1)));
+                self.text += &number.map_or("- ".into(), |number| format!("{number}. "));
+                self.start = self.text.len();
+            }
+            b"sup" => self.text.push('^'),
+            b"del" | b"s" | b"strike" => self.text += "~~",
+            b"td" | b"th" if !self.text.ends_with('\n') => {
+                self.write(" | ");
+                self.start = self.text.len();
+            }
             b"pre" => {
                 self.is_preformatted = true;
                 self.text += "```\n";
@@ -78,8 +99,11 @@ impl Writer {
             b"br" if self.is_preformatted => self.text.push('\n'),
             b"img" => attribute(tag, "alt").into_iter().for_each(|description| self.write(&description)),
             b"a" if !self.is_preformatted => {
-                let link = attribute(tag, "href").filter(|link| !link.starts_with('#') && link.len() <= MAX_LINK_BYTES);
-                let link = link.and_then(|link| url::join(address, &link)).filter(|link| link.starts_with("http"));
+                let link = attribute(tag, "href").filter(|link| !link.is_empty() && !link.starts_with('#'));
+                let link = link
+                    .filter(|_| self.text.len() < MAX_TEXT_WITH_LINKS)
+                    .and_then(|link| url::join(self.base.as_deref().unwrap_or(address), &link));
+                let link = link.filter(|link| link.starts_with("http") && link.len() <= MAX_LINK_BYTES);
                 self.link = link.map(|link| (self.text.len(), link));
             }
             _ => {}
@@ -94,6 +118,8 @@ impl Writer {
                 self.text += "```";
             }
             b"code" if !self.is_preformatted => self.text.push('`'),
+            b"ul" | b"ol" => drop(self.lists.pop()),
+            b"del" | b"s" | b"strike" => self.text += "~~",
             b"title" if self.title_end == 0 => self.title_end = self.text.trim_end().len(),
             b"a" => {
                 let has_text =
@@ -107,7 +133,7 @@ impl Writer {
 
     fn separate(&mut self, name: &[u8]) {
         // An item's first paragraph stays beside its mark.
-        if self.is_preformatted || (self.text.ends_with("\n- ") && name != b"li") {
+        if self.is_preformatted || (self.text.len() == self.start && name != b"li" && name != b"tr") {
             return;
         }
         if is_one_of(PARAGRAPHS, name) || matches!(name, [b'h', b'1'..=b'6']) {

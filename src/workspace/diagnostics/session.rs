@@ -28,6 +28,8 @@ const MAX_OPEN: usize = 6;
 
 /// Some servers report in two goes, the syntax first.
 const SETTLING: Duration = Duration::from_millis(150);
+/// An empty list with no version may only clear the old ones.
+const SETTLING_OF_NOTHING: Duration = Duration::from_millis(600);
 const EXIT_WAIT: Duration = Duration::from_millis(200);
 
 const IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
@@ -41,6 +43,10 @@ struct Document {
     digest: String,
     /// For this very version.
     diagnostics: Option<Vec<Value>>,
+    /// The server has not answered for the text before, so an answer with no version may be that one.
+    is_behind: bool,
+    /// Whether the last answer had a version. `None` before any.
+    last_answer: Option<bool>,
 }
 
 #[derive(Default)]
@@ -70,7 +76,9 @@ impl Heard {
             ("textDocument/publishDiagnostics", _) => {
                 let path: Vec<u8> = percent_decode_str(params["uri"].as_str()?.strip_prefix("file://")?).collect();
                 let document = self.documents.iter_mut().find(|own| own.path.as_os_str().as_encoded_bytes() == path)?;
-                if params["version"].as_u64().is_none_or(|version| version == document.version) {
+                let (version, was_behind) = (params["version"].as_u64(), std::mem::take(&mut document.is_behind));
+                document.last_answer = Some(version.is_some());
+                if version.map_or(!was_behind, |version| version == document.version) {
                     document.diagnostics = params["diagnostics"].as_array().cloned();
                 }
             }
@@ -160,6 +168,11 @@ impl Session {
         }
         if pushed(&heard.borrow()).is_none() {
             let _ = heard.wait_for(|heard| pushed(heard).is_some()).await;
+            let is_doubtful = |heard: &Heard| {
+                let is_it = |own: &Document| own.path == path && own.last_answer == Some(false);
+                heard.documents.iter().any(is_it) && pushed(heard).is_some_and(|found| found.is_empty())
+            };
+            let _ = timeout(SETTLING_OF_NOTHING, heard.wait_for(|heard| !is_doubtful(heard))).await;
             sleep(SETTLING).await;
         }
         Ok(pushed(&heard.borrow()).unwrap_or_default())
@@ -189,8 +202,9 @@ impl Session {
         }
         self.last_version.set(version);
         self.heard.send_modify(|heard| {
-            heard.documents.retain(|own| own.path != path);
-            heard.documents.push(Document { path: path.into(), version, digest, diagnostics: None });
+            let is_behind = heard.documents.extract_if(.., |own| own.path == path).any(|old| old.last_answer.is_none());
+            let (path, diagnostics, last_answer) = (path.into(), None, None);
+            heard.documents.push(Document { path, version, digest, diagnostics, is_behind, last_answer });
         });
         let document = json!({"uri": uri(path), "version": version});
         if was_same.is_some() {
