@@ -31,6 +31,8 @@ SECTIONS {
     *(.text.*html5gum* .text.*saphyr* .text.*fluent_uri* .text.*5tools3web* .text.*5tools3sql* .text.*9workspace3sql*)
     *(.text.*9workspace4code* .text.*workspace*diagnostics* .text.*workspace*worktree* .text.*9workspace6checks* .text.*jsonrpc*)
     *(.text.*agent*delegate* .text.*5agent4auto* .text.*3cli4init* .text.*3cli5skill*)
+    *(.text.*3mcp* .text.*7termigo4auth* .text.*7termigo7plugins* .text.*rawzip* .text.*landlock* .text.*process*sandbox*)
+    *(.text.*5hooks3run* .text.*6traces* .text.*9templates* .text.*5tools5views* .text.*3cli6errand* .text.*3cli5login* .text.*3cli6plugin*)
     *(.text.*cli*smoke* .text.*cli*update* .text.*cli*manual* .text.*doctor*)
   }
   /* Apart from those, as a conversation uses all of it and a script none. */

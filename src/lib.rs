@@ -13,13 +13,20 @@ pub mod agent;
 
 pub mod tools;
 
+pub mod hooks;
+pub mod mcp;
+pub mod plugins;
+
 pub mod checkpoint;
 pub mod knowledge;
 pub mod policy;
 pub mod provider;
 pub mod store;
 pub mod system;
+pub mod traces;
 pub mod workspace;
+
+pub mod auth;
 
 pub mod jsonrpc;
 pub mod net;

@@ -4,6 +4,7 @@ use std::{mem, rc::Rc};
 
 use anyhow::Result;
 use futures_util::{StreamExt, future::LocalBoxFuture, stream};
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::{Agent, ShownDiff, gate::NOT_RUN, prompt};
@@ -87,13 +88,25 @@ impl Agent {
     pub(super) async fn perform(
         &self,
         id: &str,
-        action: Action,
-        verdict: Verdict,
+        mut action: Action,
+        mut verdict: Verdict,
         cancel: &CancellationToken,
     ) -> (Output, Result<()>) {
+        let (mut watchers, mut remark) = (self.watchers(id, &action), None);
+        if !watchers.is_empty() && !matches!(verdict, Verdict::Deny(_)) {
+            let (tool, subject) = (action.tool.clone(), action.subject.clone());
+            (action, remark) = match Box::pin(self.before_tool(&watchers, action, cancel)).await {
+                Ok(cleared) => cleared,
+                Err(refusal) => {
+                    self.announce(id, &tool, &subject);
+                    return (refusal, Ok(()));
+                }
+            };
+            (watchers, verdict) = (self.watchers(id, &action), self.judge(&action));
+        }
         let reach = self.reach(&action.effects).filter(|_| verdict != Verdict::Allow { read_only: true });
-        let (tool, subject) = (action.tool, action.subject.clone());
-        let announce = || self.announce(id, tool, &subject);
+        let (tool, subject) = (action.tool.clone(), action.subject.clone());
+        let announce = || self.announce(id, &tool, &subject);
         if let Err(output) = self.clear(&action, verdict, announce, cancel).await {
             return (output, Ok(()));
         }
@@ -105,7 +118,13 @@ impl Agent {
         }
         let run = async {
             let _lap = self.stopwatch.lap(|tally| &mut tally.tools_ms);
-            self.run(id, action, cancel).await
+            let mut output = self.run(id, action, cancel).await;
+            output.text.extend(remark.map(|remark| format!("\n{remark}")));
+            // Within the checkpoint, so that undo also takes back what a formatter does.
+            if !watchers.is_empty() {
+                Box::pin(self.after_tool(&watchers, &mut output, cancel)).await;
+            }
+            output
         };
         let (output, saved) = match reach {
             Some(reach) => self.undoably(reach, run, cancel).await,
@@ -123,16 +142,37 @@ impl Agent {
     }
 
     async fn run(&self, id: &str, action: Action, cancel: &CancellationToken) -> Output {
-        self.announce(id, action.tool, &action.subject);
+        self.announce(id, &action.tool, &action.subject);
+        let began = self.span_start();
         let output = if cancel.is_cancelled() { Ok(Output::error(NOT_RUN)) } else { action.run.await };
-        output.unwrap_or_else(|error| Output::error(format!("{error:#}")))
+        let output = output.unwrap_or_else(|error| Output::error(format!("{error:#}")));
+        if let Some(began) = began {
+            let attributes = json!({"gen_ai.tool.name": action.tool, "gen_ai.tool.call.id": id});
+            self.span(
+                began,
+                ["execute_tool", &action.tool],
+                output.is_error,
+                attributes,
+                [&action.subject, &output.text],
+            );
+        }
+        output
     }
 
     async fn run_together(&self, actions: Vec<(&ToolCall, Action)>, cancel: &CancellationToken) -> Result<()> {
         let is_delegating = actions.iter().any(|(_, action)| action.effects == [Effect::Delegate]);
         let start = |(call, action): (&'_ ToolCall, Action)| {
             let (call, subject) = (call.clone(), action.subject.clone());
-            async move { (self.run(&call.id, action, cancel).await, call, subject) }
+            async move {
+                let output = match self.watchers(&call.id, &action).is_empty() {
+                    true => self.run(&call.id, action, cancel).await,
+                    // No checkpoint is made for these, and so none can fail.
+                    false => {
+                        Box::pin(self.perform(&call.id, action, Verdict::Allow { read_only: true }, cancel)).await.0
+                    }
+                };
+                (output, call, subject)
+            }
         };
         let run = async {
             let _lap = self.stopwatch.lap(|tally| &mut tally.tools_ms);
@@ -176,7 +216,7 @@ impl Agent {
     /// The tool and subject of a call, as `Event::ToolStart` gives them. Nothing is run.
     pub fn describe(&self, call: &ToolCall) -> (String, String) {
         let action = self.prepare(call, Finish::Stop, &CancellationToken::new());
-        action.map_or((call.name.clone(), String::new()), |action| (action.tool.into(), action.subject))
+        action.map_or((call.name.clone(), String::new()), |action| (action.tool, action.subject))
     }
 
     /// `!command`. It is the user's own, so the gate has no say; the model sees it with the next prompt.
@@ -202,6 +242,8 @@ impl Agent {
             max_output: self.max_output(),
             takes_pdfs: self.active_model().facts.pdfs,
             kit: self.kit.clone(),
+            extras: self.shared.extras.clone(),
+            services: self.shared.services.clone(),
             caller: self.me.clone(),
             cancel: cancel.clone(),
         }

@@ -33,7 +33,11 @@ impl Agent {
         audience: Audience,
     ) -> Result<Result<(Reply, Finish), Failure>> {
         let sent_bytes = request.body.as_ref().map_or(0, Vec::len) as u64;
-        let mut completion = self.exchange(request, model, audience).await;
+        let began = self.span_start();
+        let mut completion = match model.provider.login {
+            None => self.exchange(request, model, audience).await,
+            Some(_) => Box::pin(self.exchange_signed_in(request, model, audience)).await,
+        };
         let usage =
             completion.usage.map(|usage| Usage { cost_usd: usage.cost_usd.or(model.facts.cost(&usage)), ..usage });
         let usage = usage.or(completion.failure.is_none().then(Usage::default));
@@ -61,7 +65,24 @@ impl Agent {
         }
         let finish = completion.finish();
         let reply = Reply { origin: model.origin(), blocks: completion.blocks, usage: usage.unwrap_or_default() };
+        began.into_iter().for_each(|began| self.model_span(began, model, &reply, completion.failure.as_ref()));
         Ok(completion.failure.map_or(Ok((reply, finish)), Err))
+    }
+
+    /// A token may be rejected before its time, and then gets one refresh.
+    async fn exchange_signed_in(&self, mut request: net::Request, model: &Model, audience: Audience) -> Completion {
+        let (settings, redactor, mut completion) = (&self.shared.settings, &self.user.redactor, Completion::default());
+        for _ in 0..2 {
+            match model.provider.authorize(&mut request, settings, redactor).await {
+                Ok(true) => completion = self.exchange(request.clone(), model, audience).await,
+                Ok(false) => break,
+                Err(failure) => return Completion { failure: Some(failure), ..Completion::default() },
+            }
+            if completion.failure.as_ref().is_none_or(|failure| failure.kind != FailureKind::BadKey) {
+                break;
+            }
+        }
+        completion
     }
 
     async fn exchange(&self, request: net::Request, model: &Model, audience: Audience) -> Completion {

@@ -30,8 +30,9 @@ impl Agent {
     ) -> Result<Answer> {
         let own = self.active_model();
         if let Some(routed) = self.shared.routes.summary.clone().filter(|routed| routed.name() != own.name()) {
-            let name = routed.name();
+            let (name, is_subscription) = (routed.name(), routed.provider.login.is_some());
             match self.ask_model(routed, system, question, activity, false).await? {
+                Err(why) if is_subscription && own.provider.has_paid_key() => return Ok(Err(why)),
                 Err(why) => self.user.notice(format!("{name} failed ({why}), so {} is asked", own.name())),
                 answer => return Ok(answer),
             }

@@ -237,7 +237,9 @@ impl Agent {
         self.recall(&prompt.text, self.max_output())?;
         self.record(Message::User(prompt))?;
         let mut turn = Turn::default();
-        let stopped = self.work(&mut Guards::new(&self.shared.settings, None), &mut turn, cancel).await;
+        let mut guards = Guards::new(&self.shared.settings, None);
+        let stopped =
+            self.until_let_go(&mut turn, async |turn| self.work(&mut guards, turn, cancel).await, cancel).await;
         self.workspace.shell.stop_own_jobs().await;
         self.session.borrow_mut().sync()?;
         let why = match stopped? {
@@ -246,7 +248,8 @@ impl Agent {
             StopReason::MaxCost => "the cost limit",
             StopReason::Repetition => "going in circles",
             StopReason::MaxTurns | StopReason::MaxTokens => "its limit of steps or output",
-            StopReason::Refusal | StopReason::Unverified | StopReason::Error => "its model's refusal",
+            StopReason::Unverified => "a hook's objection",
+            StopReason::Refusal | StopReason::Error => "its model's refusal",
         };
         Ok((TaskState::Failed, format!("It ended early, by {why}. Its last words:\n{}", turn.answer)))
     }

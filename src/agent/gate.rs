@@ -15,7 +15,12 @@ pub(super) const NOT_RUN: &str = "Not run: the user interrupted.";
 
 impl Agent {
     pub(super) fn judge(&self, action: &Action) -> Verdict {
-        self.policy().judge(action.tool, &action.effects)
+        match (self.policy().judge(&action.tool, &action.effects), &action.doubt) {
+            (verdict @ Verdict::Deny(_), _) | (verdict, None) => verdict,
+            (_, Some(doubt)) => {
+                Verdict::Ask { reason: format!("is questioned by a hook ({doubt})"), rules: Vec::new(), level: None }
+            }
+        }
     }
 
     /// The error is the call's result. `announce` shows the call, before any remark on its refusal.
@@ -37,9 +42,11 @@ impl Agent {
             Verdict::Allow { .. } => Ok(()),
             _ if cancel.is_cancelled() => Err(Output::refusal(NOT_RUN)),
             Verdict::Deny(reason) => Err(denied(&reason)),
-            Verdict::Ask { .. } if self.auto.has_cleared(action) => Ok(()),
+            Verdict::Ask { .. } if self.auto.has_cleared(action) && action.doubt.is_none() => Ok(()),
             Verdict::Ask { reason, rules, level } if !self.user.is_present => {
-                advice = Some(format!("refused {}, as it {reason}; {}", action.tool, remedy(&rules, level)));
+                let remedy =
+                    if action.doubt.is_some() { "only an answer allows it".into() } else { remedy(&rules, level) };
+                advice = Some(format!("refused {}, as it {reason}; {remedy}", action.tool));
                 Err(Output::refusal(format!(
                     "Refused: it {reason}, which needs the user's approval, and nobody is there to ask. Do what you can without it, and say what is left."
                 )))
@@ -77,7 +84,7 @@ impl Agent {
                 // A call that would fail is not worth a question, but its error may quote a file that needs one.
                 let reads: Vec<_> =
                     action.effects.iter().filter(|effect| matches!(effect, Effect::Read(_))).cloned().collect();
-                if matches!(self.policy().judge(action.tool, &reads), Verdict::Allow { .. }) {
+                if matches!(self.policy().judge(&action.tool, &reads), Verdict::Allow { .. }) {
                     return Err(Output::error(format!("{error:#}")));
                 }
                 None
@@ -87,7 +94,7 @@ impl Agent {
         let holds_key = |rule: &Rule| self.user.redactor.redact(rule.to_string()) != rule.to_string();
         let rules = if rules.iter().any(holds_key) { &[] } else { rules };
         let question = Question::Approval {
-            tool: action.tool.into(),
+            tool: action.tool.clone(),
             subject: action.subject.clone(),
             reason,
             diff,

@@ -11,12 +11,14 @@ mod crew;
 mod delegate;
 mod gate;
 mod guards;
+mod hooks;
 mod inspect;
 mod memory;
 pub mod prompt;
 mod queue;
 mod recovery;
 mod routes;
+mod spans;
 mod stopwatch;
 mod task_log;
 mod turn;
@@ -49,7 +51,8 @@ use crate::{
     protocol::{Effort, Message, Mode, Usage},
     provider::Model,
     store::{Entry, Session},
-    tools::{Kit, User},
+    system::Services,
+    tools::{Extras, Kit, User},
     workspace::Workspace,
 };
 
@@ -63,6 +66,8 @@ pub struct Shared {
     pub settings: Rc<Settings>,
     pub checkpoints: Checkpoints,
     pub crew: Crew,
+    extras: Rc<Extras>,
+    services: Rc<Services>,
     project: Rc<RefCell<Project>>,
     policy: RefCell<Arc<Policy>>,
     routes: Rc<Routes>,
@@ -81,6 +86,8 @@ impl Shared {
         policy: Policy,
         checkpoints: Checkpoints,
         routes: Rc<Routes>,
+        extras: Rc<Extras>,
+        services: Rc<Services>,
     ) -> Self {
         let (floor, recorder, running_commands, has_named_uncovered) = Default::default();
         let (crew, policy) = (Crew::new(&settings), RefCell::new(Arc::new(policy)));
@@ -88,6 +95,8 @@ impl Shared {
             settings,
             checkpoints,
             crew,
+            extras,
+            services,
             project,
             policy,
             routes,

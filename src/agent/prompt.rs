@@ -25,6 +25,8 @@ pub const INTERRUPTED: &str = "The user interrupted the last turn. Do not take i
 /// For the descriptions of skills and agents, with the lean tool list and with the full one.
 const LIBRARY_BYTES: [usize; 2] = [1500, 4000];
 const MAX_DESCRIPTION_BYTES: usize = 240;
+/// For the names of MCP servers and command tools.
+const MAX_ADDED_BYTES: usize = 1000;
 
 /// The full list is for models that the catalog knows to be large.
 fn tool_list(model: &Model) -> ToolList {
@@ -49,6 +51,13 @@ impl Agent {
         let mut prompt = SYSTEM.to_owned();
         if !others.is_empty() {
             write!(prompt, "\nMore tools, through find_tools: {}.", others.join(", "))?;
+        }
+        let extras = &self.shared.extras;
+        let servers = extras.servers.0.iter().map(|server| format!("mcp__{}__*", server.spec.name));
+        let added =
+            Vec::from_iter(servers.chain(extras.templates.names().into_iter().filter(|name| self.kit.has(name))));
+        if !added.is_empty() {
+            write!(prompt, "\nThe user's own, found the same way: {}.", gist(&added.join(", "), MAX_ADDED_BYTES))?;
         }
         // The folder's own path is left out: models then spell it out in every call, small ones wrongly, and without
         // it one cached prefix serves every project.

@@ -49,8 +49,12 @@ impl Fallbacks {
     }
 
     /// After the last comes the session's own again, whose failure is the one to report or to wait out.
+    /// A subscription never hands over to a key that is paid by use.
     fn advance(&self, own: &Model) -> bool {
-        let next = self.models.iter().enumerate().skip(self.tried.get()).find(|(_, model)| model.name() != own.name());
+        let was_subscription =
+            [own].into_iter().chain(&self.models[..self.tried.get()]).any(|model| model.provider.login.is_some());
+        let is_fit = |model: &Model| model.name() != own.name() && !(was_subscription && model.provider.has_paid_key());
+        let next = self.models.iter().enumerate().skip(self.tried.get()).find(|(_, model)| is_fit(model));
         self.tried.set(next.map_or(self.models.len(), |(at, _)| at + 1));
         self.current.replace(next.map(|(_, model)| model.clone())).is_some() || next.is_some()
     }

@@ -1,8 +1,9 @@
 //! The turn loop: ask the model, run what it calls, and repeat until it is done.
 
-use std::num::NonZeroU32;
+use std::{mem, num::NonZeroU32};
 
 use anyhow::Result;
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::{Agent, auto, guards::Guards, prompt};
@@ -40,26 +41,37 @@ impl Agent {
     pub async fn run_turn(&self, task: Task, turn: &mut Turn, cancel: &CancellationToken) -> Result<StopReason> {
         let mut guards =
             Guards::new(&self.shared.settings, if let Task::Continue(steps) = task { steps } else { None });
-        let (killed, is_new) = (self.killed_record(), matches!(task, Task::Prompt(_)));
+        let (killed, mut is_new) = (self.killed_record(), matches!(task, Task::Prompt(_)));
         self.stopwatch.restart();
+        self.greet_hooks(cancel).await?;
         let manner = self.begin(task, cancel).await.inspect_err(|_| self.is_read_only.set(false))?;
         turn.has_begun = true;
         if let Some(key) = killed {
             // Undoing that turn will say what is wrong with it.
             let _ = self.shared.checkpoints.settle(key).await;
         }
-        let stopped = match manner {
-            Manner::Auto => Box::pin(self.work_until_verified(&mut guards, is_new, turn, cancel)).await,
+        let (began, tracer) = (self.span_start(), &self.shared.extras.tracer);
+        tracer.iter().for_each(|tracer| tracer.begin_turn());
+        let work = async |turn: &mut Turn| match manner {
+            Manner::Auto => Box::pin(self.work_until_verified(&mut guards, mem::take(&mut is_new), turn, cancel)).await,
             Manner::Usual | Manner::ReadOnly => self.work(&mut guards, turn, cancel).await,
         };
-        let ended = self.end(*stopped.as_ref().unwrap_or(&StopReason::Error), turn).await;
+        let stopped = self.until_let_go(turn, work, cancel).await;
+        let reason = *stopped.as_ref().unwrap_or(&StopReason::Error);
+        let ended = self.end(reason, turn).await;
+        if let Some(began) = began {
+            tracer.iter().filter_map(|tracer| tracer.take_failure()).for_each(|failure| self.user.notice(failure));
+            let (task, attributes) =
+                (self.session.borrow().state.task().to_owned(), json!({"termigo.stop_reason": reason}));
+            self.span(began, ["invoke_agent", "termigo"], stopped.is_err(), attributes, [&task, &turn.answer]);
+        }
         stopped.and_then(|reason| ended.map(|()| reason))
     }
 
     async fn begin(&self, task: Task, cancel: &CancellationToken) -> Result<Manner> {
         let (label, manner, message) = match task {
             Task::Prompt(Wish { text, piped, brief, manner }) => {
-                let mut prompt = self.attach(text, piped, cancel).await?;
+                let mut prompt = self.submit_to_hooks(self.attach(text, piped, cancel).await?, cancel).await?;
                 let brief = brief.or((manner == Manner::Auto).then(|| auto::BRIEF.into()));
                 prompt.attachments.extend(brief.map(|brief| self.user.redactor.redact(prompt::command(&brief))));
                 (prompt.subject().to_owned(), manner, Some(Message::User(prompt)))
@@ -149,7 +161,8 @@ impl Agent {
         self.note_mode()?;
         while let Some(text) = self.queue.next_steering() {
             self.user.show(Event::Entered { text: text.clone() });
-            let attached = self.attach(text.clone(), None, cancel).await;
+            let attached =
+                async { self.submit_to_hooks(self.attach(text.clone(), None, cancel).await?, cancel).await }.await;
             if let Err(error) = attached.and_then(|prompt| self.record(Message::User(prompt))) {
                 self.user.error(format!("{error:#}"));
                 self.user.show(Event::Returned { text });

@@ -31,7 +31,7 @@ fn may_move(effect: &Effect) -> bool {
                 |names: &[&str]| line.split(|letter: char| !letter.is_alphanumeric()).any(|word| names.contains(&word));
             has(MOVERS) || !has(UNPACKERS)
         }
-        effect => matches!(effect, Effect::Input(_)),
+        effect => matches!(effect, Effect::Input(_) | Effect::ServerTool { .. }),
     }
 }
 
@@ -61,7 +61,9 @@ impl Agent {
         let is_covered = |path: &PathBuf| !(self.is_in_worktree() && path.starts_with(&self.workspace.root));
         let paths: Vec<_> = effects.iter().filter_map(written).filter(is_covered).collect();
         let is_command = |effect: &Effect| matches!(effect, Effect::Command(_) | Effect::Input(_));
-        let is_anywhere = !self.is_in_worktree() && effects.iter().any(is_command);
+        // A server always works in the user's own workspace.
+        let is_anywhere = (!self.is_in_worktree() && effects.iter().any(is_command))
+            || effects.contains(&Effect::ServerTool { is_read_only: false, is_local: true });
         (is_anywhere || !paths.is_empty()).then(|| Reach { paths, is_anywhere, may_move: effects.iter().any(may_move) })
     }
 

@@ -91,11 +91,12 @@ async fn converse(mut flags: Flags, supervisor: &Rc<Supervisor>, services: &Rc<S
 
     let mut settings = models.settings.clone();
     settings.approval = flags.approval.or(settings.approval);
+    settings.sandbox = flags.sandbox.unwrap_or(settings.sandbox);
     settings.max_turns = flags.max_turns.or(settings.max_turns);
     settings.max_cost = flags.max_cost.or(settings.max_cost);
     settings.permissions.allow.append(&mut flags.permissions.allow);
     settings.permissions.deny.append(&mut flags.permissions.deny);
-    let session = host::open(Setup {
+    let (session, extras) = host::open(Setup {
         site,
         settings,
         models,
@@ -110,11 +111,16 @@ async fn converse(mut flags: Flags, supervisor: &Rc<Supervisor>, services: &Rc<S
         services: services.clone(),
     })?;
     signals.catch()?;
-    Ok(match task {
-        Some(task) => headless::run(session, task, flags.format, &mut signals).await,
-        None if tui::is_possible() => tui::run(session, flags.prompt, &device, &mut signals).await?,
-        None => line::run(session, flags.prompt, &mut signals).await?,
-    })
+    let outcome = match task {
+        Some(task) => Ok(headless::run(session, task, flags.format, &mut signals).await),
+        None if tui::is_possible() => tui::run(session, flags.prompt, &device, &mut signals).await,
+        None => line::run(session, flags.prompt, &mut signals).await,
+    };
+    tokio::select! {
+        remarks = extras.finish() => remarks.iter().for_each(|remark| terminal::remark(&format!("! {remark}"))),
+        _ = signals.next() => {}
+    }
+    Ok(outcome?)
 }
 
 /// The inner `Err` is the exit code of a user who gave up.

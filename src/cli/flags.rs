@@ -12,7 +12,7 @@ use crate::{
     config::{Dollars, Permissions},
     front::headless::Format,
     host::Resume,
-    protocol::{Approval, Effort, Mode},
+    protocol::{Approval, Effort, Mode, Sandbox},
 };
 
 #[derive(Default)]
@@ -39,6 +39,7 @@ pub struct Flags {
     pub max_turns: Option<NonZeroU32>,
     pub max_cost: Option<Dollars>,
     pub approval: Option<Approval>,
+    pub sandbox: Option<Sandbox>,
     pub permissions: Permissions,
     pub is_auto: bool,
     pub trust: bool,
@@ -100,6 +101,8 @@ pub const FLAGS: &[Flag] = &[
     flag(None, "approval", "ask|edits|all", "what runs unasked: reading, also\nedits (default), all but deleting", |f, v| {
         put(&mut f.approval, Some(parsed(v)?))
     }).of(Approval::WORDS),
+    flag(None, "sandbox", "PROFILE", "hold commands to workspace,\nno-network or read-only; or off", |f, v| put(&mut f.sandbox, Some(parsed(v)?)))
+        .of(Sandbox::WORDS),
     flag(None, "yolo", "", "never ask; deny rules still hold", |f, _| put(&mut f.approval, Some(Approval::Yolo))),
     flag(None, "allow", "RULE", "such as 'Bash(cargo test:*)'", |f, v| parsed(v).map(|rule| f.permissions.allow.push(rule))),
     flag(None, "deny", "RULE", "such as 'Read(secrets/**)'", |f, v| parsed(v).map(|rule| f.permissions.deny.push(rule))),

@@ -3,12 +3,16 @@
 mod chat;
 mod config;
 mod doctor;
+mod errand;
 mod findings;
 mod flags;
 mod init;
 mod local;
+mod login;
 mod manual;
+mod mcp;
 mod models;
+mod plugin;
 mod progress;
 mod sessions;
 mod skill;

@@ -4,10 +4,11 @@ use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
 use super::{
-    init,
+    init, plugin,
     subcommand::{Given, Subcommand},
 };
 use crate::{
+    config::plugins::Installed,
     front::{
         EXIT_DONE,
         headless::json_line,
@@ -16,24 +17,49 @@ use crate::{
     },
     knowledge::library::{self, Definition, Kind::Skill, Library, SKILL_FILE},
     platform::{self, files},
-    protocol::gist,
+    protocol::{Report, gist},
 };
 
 const MAX_ABOUT_BYTES: usize = 160;
 
 pub const SKILL: Subcommand = Subcommand {
     name: "skill",
-    about: "list, show or start one",
+    about: "list, install, start",
     words: &[
         ("list", "all of them"),
         ("search WORDS", "those that match"),
         ("show NAME", "its instructions"),
         ("new NAME", "start one in this project"),
-        ("--global", "or for all projects"),
+        ("install SOURCE", "as for termigo plugin"),
+        ("update [NAME]", "an installed one, or all"),
+        ("disable NAME", "keep it, unused"),
+        ("enable NAME", "use it again"),
+        ("remove NAME", "delete an installed one"),
+        ("--sha256 HEX", "pin what is installed"),
+        ("--path FOLDER", "within the source"),
+        ("--yes", "agree unasked"),
+        ("--global", "new: for all projects"),
         ("--json", "list one object a line"),
     ],
-    run: |given| Box::pin(async { run(given).map(|()| EXIT_DONE) }),
+    run: |given| Box::pin(dispatch(given)),
 };
+
+/// A skill is installed as a plugin that holds nothing else.
+async fn dispatch(given: &Given) -> Result<u8> {
+    match given.operands().as_slice() {
+        ["install" | "add" | "update" | "enable" | "disable" | "remove" | "rm" | "registry", ..] => {
+            plugin::run(given).await
+        }
+        ["search", words @ ..]
+            if !given.has("json") && !Installed::read(&platform::termigo_home()?)?.registries.is_empty() =>
+        {
+            run(given)?;
+            remark("To install, from your registries:");
+            plugin::manage(given, async |manager| Ok(Report::Rows(manager.found(&words.join(" "))?))).await
+        }
+        _ => run(given).map(|()| EXIT_DONE),
+    }
+}
 
 fn run(given: &Given) -> Result<()> {
     let (home, workspace) = (platform::termigo_home()?, files::resolve(&super::current_folder()?));

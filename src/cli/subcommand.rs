@@ -6,19 +6,25 @@ use anyhow::Result;
 use futures_util::future::LocalBoxFuture;
 use lexopt::{Arg, Parser, ValueExt};
 
-use super::{Usage, config, doctor, init, manual, models, sessions, skill, smoke, update};
+use super::{Usage, config, doctor, init, login, manual, mcp, models, plugin, sessions, skill, smoke, update};
 
 pub static SUBCOMMANDS: &[Subcommand] = &[
     sessions::SESSIONS,
     models::MODELS,
     config::CONFIG,
     init::INIT,
+    login::LOGIN,
+    login::LOGOUT,
+    mcp::MCP,
+    plugin::PLUGIN,
     skill::SKILL,
     doctor::DOCTOR,
     smoke::SMOKE,
     update::UPDATE,
     manual::COMPLETIONS,
 ];
+
+const SHORT_OPTIONS: [(char, &str); 4] = [('m', "model"), ('e', "env"), ('H', "header"), ('y', "yes")];
 
 pub struct Subcommand {
     pub name: &'static str,
@@ -58,11 +64,10 @@ impl Subcommand {
         let has_options = self.words.iter().any(|(word, _)| word.starts_with("--"));
         let mut parser = Parser::from_args((!has_options).then(|| "--".into()).into_iter().chain(words));
         while let Some(argument) = parser.next()? {
-            let argument = if argument == Arg::Short('m') && self.option("model").is_some() {
-                Arg::Long("model")
-            } else {
-                argument
-            };
+            let short = SHORT_OPTIONS
+                .iter()
+                .find(|(short, long)| argument == Arg::Short(*short) && self.option(long).is_some());
+            let argument = short.map_or(argument, |(_, long)| Arg::Long(long));
             match argument {
                 Arg::Value(operand) => given.operands.push(operand.string()?),
                 Arg::Long("help") | Arg::Short('h') => given.wants_help = true,
@@ -79,7 +84,12 @@ impl Subcommand {
 
 impl Given {
     pub fn value(&self, option: &str) -> Option<&str> {
-        self.options.iter().rfind(|(name, _)| name == option).map(|(_, value)| value.as_str())
+        self.values(option).last()
+    }
+
+    pub fn values(&self, option: &str) -> impl Iterator<Item = &str> + use<'_> {
+        let option = option.to_owned();
+        self.options.iter().filter(move |(name, _)| *name == option).map(|(_, value)| value.as_str())
     }
 
     pub fn has(&self, option: &str) -> bool {

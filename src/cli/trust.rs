@@ -1,30 +1,41 @@
 //! Asking, before a session starts, whether what a project brings with it may count.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use crate::{
     config::Dotenv,
     front::terminal,
     host::{Models, Site},
+    platform::files,
 };
 
 pub fn settle_settings(site: &mut Site, is_trusted: bool, may_ask: bool) -> Result<()> {
     if let Some(problem) = &site.project.problem {
         terminal::remark(&format!("! ignoring this project's settings: {problem}"));
     }
-    let Some(file) = site.project.untrusted_config() else { return Ok(()) };
+    let (config, brought) = (site.project.untrusted_config(), site.project.untrusted_extensions());
+    let files =
+        Vec::from_iter(config.into_iter().chain(brought.iter().flat_map(|it| &it.sources).map(|source| &source.file)));
+    if files.is_empty() {
+        return Ok(());
+    }
     let ask = || {
-        terminal::remark(&format!(
-            "This project has settings, which can allow commands and say where your keys go:\n{}\n{}",
-            file.name,
-            file.text.replace("\r\n", "\n").trim_end()
-        ));
+        let powers = if brought.is_some() { "run programs as you" } else { "allow commands" };
+        terminal::remark(&format!("This project has settings, which can {powers} and say where your keys go:"));
+        files.iter().for_each(|file| {
+            terminal::remark(&format!("{}\n{}", file.name, file.text.replace("\r\n", "\n").trim_end()))
+        });
+        let scripts = brought.iter().flat_map(|it| it.scripts.keys());
+        scripts.for_each(|script| terminal::remark(&format!("They run {}", files::show(&site.workspace, script))));
         terminal::confirm("Trust them?")
     };
     if is_trusted || (may_ask && ask()) {
         return site.project.trust();
     }
-    terminal::remark("! ignoring .termigo/config.json, which is not trusted as it stands; read it, then pass --trust");
+    let names = Vec::from_iter(files.iter().map(|file| files::show(&site.workspace, Path::new(&file.name)))).join(", ");
+    terminal::remark(&format!("! ignoring {names}, which is not trusted as it stands; read it, then pass --trust"));
     Ok(())
 }
 

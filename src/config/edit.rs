@@ -7,10 +7,11 @@ use jsonc_parser::cst::{CstInputValue, CstObject, CstObjectProp, CstRootNode};
 use serde_json::Value;
 
 use super::{ConfigFile, Url, merge, split_login, user_config_path};
-use crate::platform::files;
+use crate::{platform::files, protocol::Lenient};
 
 /// Settings that are lists, which `add` may start.
-const LISTS: &[&str] = &["permissions.allow", "permissions.ask", "permissions.deny", "pass_env", "checks", "fallback"];
+const LISTS: &[&str] =
+    &["permissions.allow", "permissions.ask", "permissions.deny", "pass_env", "checks", "fallback", "sandbox_writable"];
 
 pub struct Editor {
     path: PathBuf,
@@ -34,15 +35,9 @@ impl Editor {
                 provider.as_object_mut().and_then(|provider| provider.shift_remove("base_url"));
                 withheld.push(format!("providers.{name}.base_url"));
             }
-            if let Some(headers) = provider.get_mut("headers").and_then(Value::as_object_mut) {
-                // Any header may carry a token. One that names a variable does not hold it.
-                headers.retain(|header, value| {
-                    let indirect = value.as_str().is_some_and(is_only_a_variable);
-                    withheld.extend((!indirect).then(|| format!("providers.{name}.headers.{header}")));
-                    indirect
-                });
-            }
+            withhold_headers(provider, &format!("providers.{name}"), &mut withheld);
         }
+        settings.get_mut("traces").into_iter().for_each(|traces| withhold_headers(traces, "traces", &mut withheld));
         if let Some(databases) = settings.get_mut("databases").and_then(Value::as_object_mut) {
             databases.retain(|name, address| {
                 let address = address.as_str().unwrap_or_default();
@@ -128,6 +123,39 @@ impl Editor {
         self.file = changed;
         Ok(())
     }
+}
+
+/// Any header may carry a token. One that names a variable does not hold it.
+fn withhold_headers(owner: &mut Value, key: &str, withheld: &mut Vec<String>) {
+    if let Some(headers) = owner.get_mut("headers").and_then(Value::as_object_mut) {
+        headers.retain(|header, value| {
+            let indirect = value.as_str().is_some_and(is_only_a_variable);
+            withheld.extend((!indirect).then(|| format!("{key}.headers.{header}")));
+            indirect
+        });
+    }
+}
+
+/// Sets or removes the entry of that name in any JSON file, and keeps the rest as it is written. The entries are an
+/// object or a list, under `section` or as the whole file. Returns whether it was there.
+pub fn put_entry(file: &mut ConfigFile, section: &str, name: &str, value: Option<&Value>) -> Result<bool> {
+    let is_bare = file.json()?.fields().any(|(_, entry)| entry.at("command").is_string() || entry.at("url").is_string());
+    let root = CstRootNode::parse(&file.text, &Default::default())?;
+    let own = root.object_value().and_then(|top| property(&top, section));
+    let was_there = if let Some(list) = root.array_value().or(own.as_ref().and_then(CstObjectProp::array_value)) {
+        let old = list.elements().into_iter().find(|entry| entry.to_serde_value().is_some_and(|it| it.at("name") == name));
+        let named = |value: &Value| [("name".into(), name.into())].into_iter().chain(value.as_object().cloned().unwrap_or_default()).collect();
+        value.into_iter().for_each(|value| drop(list.append(to_input(&Value::Object(named(value))))));
+        old.map(|entry| entry.remove()).is_some()
+    } else {
+        let top = root.object_value_or_set();
+        let entries = own.map_or_else(|| if is_bare { top.clone() } else { top.object_value_or_set(section) }, |it| it.object_value_or_set());
+        let was_there = property(&entries, name).map(CstObjectProp::remove).is_some();
+        value.into_iter().for_each(|value| drop(entries.append(name, to_input(value))));
+        was_there
+    };
+    file.text = root.to_string();
+    Ok(was_there)
 }
 
 /// `${NAME}`, alone or after a scheme such as `Bearer`.

@@ -13,6 +13,7 @@ use crate::platform::files;
 /// Far above any real config; keeps a wrong file from filling memory.
 pub const MAX_CONFIG_BYTES: u64 = 1 << 20;
 
+#[derive(Clone)]
 pub struct ConfigFile {
     pub name: String,
     pub text: String,
@@ -45,6 +46,11 @@ impl ConfigFile {
             (node, offset) = child.unwrap_or((node, offset));
         }
         Err(self.mistake(offset, &error.path().to_string(), &explain(&error.inner().to_string())))
+    }
+
+    /// For a file in another program's format, whose keys keep their case.
+    pub fn json(&self) -> Result<Value> {
+        Ok(self.parse()?.map_or(Value::Null, Value::from))
     }
 
     pub(super) fn parse(&self) -> Result<Option<ast::Value<'_>>> {

@@ -52,6 +52,11 @@ impl Keys {
         self.by_provider.get(provider).map(String::as_str)
     }
 
+    /// Whether `termigo login` has been used for it, and where that is kept.
+    pub fn login(&self, name: &str) -> Option<PathBuf> {
+        self.path.parent().map(|home| login_path(home, name)).filter(|path| path.exists())
+    }
+
     pub fn values(&self) -> impl Iterator<Item = &String> {
         self.by_provider.values()
     }
@@ -72,6 +77,10 @@ impl Keys {
     }
 }
 
+pub fn login_path(home: &Path, name: &str) -> PathBuf {
+    home.join("logins").join(format!("{name}.json"))
+}
+
 /// Its clones share what it learns, so a key that is entered later is hidden everywhere.
 #[derive(Clone, Default)]
 pub struct Redactor {
@@ -83,7 +92,14 @@ impl Redactor {
         let mut secrets = self.secrets.borrow_mut();
         secrets.extend(more.into_iter().filter(|secret| secret.len() >= MIN_SECRET_BYTES));
         // Longest first, in case one holds another.
-        secrets.sort_unstable_by_key(|secret| usize::MAX - secret.len());
+        secrets.sort_unstable_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        secrets.dedup();
+    }
+
+    /// Of headers or variables, those whose names say so. The last word counts, as in `Bearer TOKEN`.
+    pub fn learn_from(&self, pairs: &[(String, String)]) {
+        let secret = pairs.iter().filter(|(name, _)| super::carries_secret(name));
+        self.learn(secret.filter_map(|(_, value)| Some(value.split_whitespace().last()?.to_owned())));
     }
 
     pub fn redact(&self, text: String) -> String {

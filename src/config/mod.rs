@@ -2,8 +2,10 @@
 
 mod dotenv;
 pub mod edit;
+pub mod extensions;
 mod file;
 mod keys;
+pub mod plugins;
 mod project;
 mod rule;
 mod variables;
@@ -21,12 +23,12 @@ use ureq::http::{HeaderName, Uri};
 
 pub use dotenv::Dotenv;
 pub use file::{ConfigFile, MAX_CONFIG_BYTES};
-pub use keys::{Keys, REDACTED, Redactor};
+pub use keys::{Keys, REDACTED, Redactor, login_path};
 pub use project::Project;
 pub use rule::Rule;
-pub use variables::{SEARCH_KEY_VARIABLE, expand, variables_in};
+pub use variables::{SEARCH_KEY_VARIABLE, carries_secret, expand, expand_with, variables_in};
 
-use crate::protocol::{Approval, Effort, Keymap, Protocol, Theme, ToolList};
+use crate::protocol::{Approval, Effort, Keymap, Protocol, Sandbox, Theme, ToolList};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "an object of settings")]
@@ -66,6 +68,20 @@ pub struct Settings {
     pub language_servers: BTreeMap<String, LanguageServer>,
     /// A URL, or a SQLite file. It may hold `${VARIABLE}`.
     pub databases: BTreeMap<String, String>,
+    pub sandbox: Sandbox,
+    /// Folders that the sandbox leaves open beside the workspace, such as a package cache.
+    pub sandbox_writable: Vec<String>,
+    pub traces: Traces,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "an object with endpoint, headers and content")]
+pub struct Traces {
+    pub endpoint: Option<Url>,
+    /// Values may hold `${VARIABLE}`.
+    pub headers: BTreeMap<Header, String>,
+    /// Whether prompts, answers and tool output go along.
+    pub content: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -107,6 +123,8 @@ pub struct ProviderSettings {
     pub max_output_tokens: Option<NonZeroU64>,
     /// Whether its models get a PDF as it is.
     pub pdfs: Option<bool>,
+    /// The one that the vendor has issued for `termigo login`.
+    pub client_id: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]

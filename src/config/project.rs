@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{ConfigFile, Dotenv, Rule, file::MAX_CONFIG_BYTES};
+use super::{ConfigFile, Dotenv, Rule, extensions::Brought, file::MAX_CONFIG_BYTES};
 use crate::platform::files;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -16,6 +16,8 @@ struct Grants {
     trusted: Option<String>,
     /// Likewise, of the keys in `.env`.
     trusted_keys: Option<String>,
+    /// And of its servers, hooks and tools, with their scripts.
+    trusted_extensions: Option<String>,
     allow: Vec<Rule>,
 }
 
@@ -23,6 +25,7 @@ pub struct Project {
     grants_path: PathBuf,
     grants: Grants,
     config: Option<ConfigFile>,
+    brought: Option<Brought>,
     /// Why the project's settings cannot be read, which in a folder that was never trusted stops nothing.
     pub problem: Option<String>,
 }
@@ -33,12 +36,20 @@ impl Project {
         let grants = Grants { workspace: workspace.display().to_string(), ..read_grants(&grants_path)? };
         let folder = workspace.join(".termigo");
         // In `$HOME` that folder is termigo's own.
-        let config = (files::resolve(&folder) != home).then(|| ConfigFile::read(&folder.join("config.json")));
-        let (config, problem) = match config.transpose() {
+        let folder = Some(folder.as_path()).filter(|folder| files::resolve(folder) != home);
+        let config = folder.map(|folder| ConfigFile::read(&folder.join("config.json")));
+        let (config, mut problem) = match config.transpose() {
             Err(error) if grants.trusted.is_none() => (None, Some(format!("{error:#}"))),
             config => (config?.filter(|file| !file.text.trim().is_empty()), None),
         };
-        Ok(Self { grants_path, grants, config, problem })
+        let brought = match Brought::read(workspace, folder) {
+            Err(error) if grants.trusted_extensions.is_none() => {
+                problem.get_or_insert(format!("{error:#}"));
+                None
+            }
+            brought => Some(brought?).filter(|brought| !brought.sources.is_empty()),
+        };
+        Ok(Self { grants_path, grants, config, brought, problem })
     }
 
     fn digest(&self) -> Option<String> {
@@ -54,9 +65,30 @@ impl Project {
         self.config.as_ref().filter(|_| self.grants.trusted != self.digest())
     }
 
+    pub fn trusted_extensions(&self) -> Option<&Brought> {
+        self.brought.as_ref().filter(|brought| self.grants.trusted_extensions == Some(brought.digest()))
+    }
+
+    pub fn untrusted_extensions(&self) -> Option<&Brought> {
+        self.brought.as_ref().filter(|_| self.trusted_extensions().is_none())
+    }
+
     pub fn trust(&mut self) -> Result<()> {
-        let digest = self.digest();
-        self.change(|grants| grants.trusted = digest)
+        let digests = (self.digest(), self.brought.as_ref().map(Brought::digest));
+        self.change(|grants| (grants.trusted, grants.trusted_extensions) = digests)
+    }
+
+    /// For a change that the user makes or approves. Calling the result after it keeps the trust that there was, and
+    /// gains none for a stranger's files.
+    pub fn keep_trust<'a>(home: &'a Path, workspace: &'a Path) -> Result<impl FnOnce() -> Result<()> + 'a> {
+        let before = Self::open(home, workspace)?;
+        let was_trusted = before.untrusted_extensions().is_none() && before.problem.is_none();
+        Ok(move || {
+            let mut project = Self::open(home, workspace)?;
+            let digest = project.brought.as_ref().map(Brought::digest);
+            let is_news = was_trusted && digest != project.grants.trusted_extensions;
+            if is_news { project.change(|grants| grants.trusted_extensions = digest) } else { Ok(()) }
+        })
     }
 
     pub fn trusts_keys(&self, dotenv: &Dotenv) -> bool {

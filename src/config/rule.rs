@@ -17,7 +17,7 @@ pub enum Rule {
     Host(String),
     /// `Sql(shop)`
     Database(String),
-    /// A bare tool name, in lower case.
+    /// A bare tool name, in lower case. `mcp__SERVER` and a `*` at the end stand for several.
     Tool(String),
 }
 
@@ -39,6 +39,7 @@ impl FromStr for Rule {
                 "edit" | "write" => Ok(Self::Edit("/**".into())),
                 "webfetch" => Ok(Self::Tool("web_fetch".into())),
                 "websearch" => Ok(Self::Tool("web_search".into())),
+                _ if name.starts_with("mcp__") && name.ends_with('*') => Ok(Self::Tool(name)),
                 _ if !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) => {
                     Ok(Self::Tool(name))
                 }
@@ -65,6 +66,7 @@ impl FromStr for Rule {
                     "{text:?} names no host; write WebFetch(domain:example.com), with no scheme, port or path"
                 ))
             }
+            "mcptool" => Ok(Self::Tool(format!("mcp__{}", pattern.to_ascii_lowercase()))),
             "sql" | "run_sql" => Ok(Self::Database(pattern)),
             _ => Err(malformed()),
         }

@@ -31,6 +31,6 @@ fn exit_code(reason: StopReason) -> u8 {
     }
 }
 
-fn exit_code_for(signal: nix::sys::signal::Signal) -> u8 {
+pub fn exit_code_for(signal: nix::sys::signal::Signal) -> u8 {
     128 + signal as u8
 }

@@ -116,6 +116,9 @@ fn config(workspace: &Path) -> Finding {
     let heeded = || match (&project.problem, project.untrusted_config()) {
         (Some(problem), _) => bail!("this project's settings are ignored: {problem}"),
         (_, Some(file)) => bail!("{} is ignored until you trust it; read it, then run `termigo --trust`", file.name),
+        _ if project.untrusted_extensions().is_some() => {
+            bail!("this project's servers, hooks and tools are ignored until you trust them; run `termigo --trust`")
+        }
         _ => Ok("loads".into()),
     };
     Finding::advisory("config", heeded())

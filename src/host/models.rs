@@ -54,6 +54,11 @@ impl Models {
         self.settings.routing.build.clone().or(self.settings.model.clone()).or_else(|| by_variable().map(str::to_owned))
     }
 
+    /// Those that commands do not get.
+    pub fn hidden_variables(&self) -> Vec<String> {
+        self.registry.key_variables().into_iter().filter(|name| !self.settings.pass_env.contains(name)).collect()
+    }
+
     /// Whether a name stands for a model that termigo runs itself.
     pub fn means_this_device(&self, name: &str) -> bool {
         name == super::THIS_DEVICE && !self.registry.reachable_names().contains(&name)
@@ -97,7 +102,7 @@ impl Models {
         let providers = || self.registry.names().into_iter().filter_map(|name| self.registry.provider(name).ok());
         let known = providers()
             .filter(|provider| self.catalog.facts(provider, id).is_some())
-            .min_by_key(|provider| !provider.has_key());
+            .min_by_key(|provider| (provider.login.is_none(), !provider.has_key()));
         // Whoever points OPENAI_BASE_URL at a server means that server's own names.
         let stand_in = providers().find(|provider| provider.name == "openai" && provider.vendor.is_none());
         stand_in.or(known).with_context(|| {
@@ -117,12 +122,14 @@ impl Models {
         first.with_context(|| format!("{name} lists no model; load one there, or name it with -m {name}/MODEL"))
     }
 
-    /// For when none is named: the first provider with a key, else a local server that is running.
+    /// For when none is named: a subscription, else the first provider with a key, else a local server that is running.
     pub async fn found(&self) -> Result<Option<Model>> {
         let names = self.registry.reachable_names();
         let providers = names.iter().map(|name| self.registry.provider(name)).collect::<Result<Vec<_>>>()?;
         let (local, others): (Vec<_>, Vec<_>) = providers.into_iter().partition(Provider::is_local_preset);
-        if let Some(provider) = others.into_iter().find(|provider| provider.has_key() || !provider.is_preset()) {
+        let signed_in = others.iter().find(|provider| provider.login.is_some());
+        if let Some(provider) = signed_in.or(others.iter().find(|provider| provider.has_key() || !provider.is_preset()))
+        {
             return self.named(&provider.name).await.map(Some);
         }
         for provider in local {
@@ -145,9 +152,11 @@ impl Models {
         self.list(provider).await
     }
 
-    async fn fetch(&self, provider: &Provider, request: net::Request) -> Result<Vec<u8>> {
+    async fn fetch(&self, provider: &Provider, mut request: net::Request) -> Result<Vec<u8>> {
         let mut client = net::Client::new(&self.settings);
         let fetch = async {
+            let authorized = provider.authorize(&mut request, &self.settings, &self.registry.redactor).await;
+            authorized.map_err(|failure| anyhow!(failure.sentence(provider, "", "the same command")))?;
             let mut response = client.send(request).await?;
             let body = response.bytes(MAX_LISTING_BYTES).await?;
             if !response.is_success() {

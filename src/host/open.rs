@@ -14,15 +14,16 @@ use super::{Handle, Host, Models, Site, connect};
 use crate::{
     agent::{Agent, Parts, Queue, Routes, Shared},
     checkpoint::Checkpoints,
-    config::{Project, Routing, Rule, Settings},
+    config::{Project, Routing, Rule, Settings, plugins},
     knowledge::library,
+    platform::files,
     policy::{Places, Policy},
-    process::Supervisor,
-    protocol::{Effort, Message, Mode},
+    process::{Confinement, Supervisor},
+    protocol::{Effort, Message, Mode, Sandbox},
     provider::Model,
     store::{Entry, Session},
     system::Services,
-    tools::{self, Kit, User},
+    tools::{self, Extras, Kit, User},
     workspace::Workspace,
 };
 
@@ -71,21 +72,29 @@ impl Setup {
     }
 }
 
-/// Starts serving a session on the current `LocalSet`.
-pub fn open(setup: Setup) -> Result<Handle> {
+/// Starts serving a session on the current `LocalSet`. The extras want `finish` when it is over.
+pub fn open(setup: Setup) -> Result<(Handle, Rc<Extras>)> {
     let Setup { site: Site { home, workspace: root, project }, settings, models, model, .. } = setup;
     check_tool_rules(&settings)?;
     let (handle, user, ops) = connect(setup.is_attended, models.registry.redactor.clone());
     let user = Rc::new(user);
-    let mut hidden_variables = models.registry.key_variables();
-    hidden_variables.retain(|name| !settings.pass_env.contains(name));
-    let models = Rc::new(RefCell::new(Rc::new(models)));
+    let hidden_variables = models.hidden_variables();
+    let (models, settings) = (Rc::new(RefCell::new(Rc::new(models))), Rc::new(settings));
+    let own = Workspace::new(root.clone(), home.clone(), setup.supervisor.clone(), hidden_variables.clone());
+    let writable = settings.sandbox_writable.iter().map(|name| files::resolve(&own.locate(name)));
+    let writable = writable.chain((settings.sandbox != Sandbox::ReadOnly).then(|| root.clone())).collect();
+    let confinement = Confinement::new(settings.sandbox, writable)?.map(Rc::new);
+    let (extras, notices) = Extras::load(own, &project, &settings, &user.redactor)?;
+    notices.into_iter().for_each(|notice| user.notice(notice));
+    let extras = Rc::new(extras);
     let opener = Opener {
         home,
         root,
         hidden_variables,
         routes: Rc::new(routes(&models)?),
-        settings: Rc::new(settings),
+        settings,
+        extras: extras.clone(),
+        confinement,
         project: Rc::new(RefCell::new(project)),
         supervisor: setup.supervisor,
         services: setup.services,
@@ -124,7 +133,7 @@ pub fn open(setup: Setup) -> Result<Handle> {
     host.show_look();
     host.announce();
     tokio::task::spawn_local(host.serve(ops));
-    Ok(handle)
+    Ok((handle, extras))
 }
 
 /// What all the sessions of one run have in common.
@@ -133,6 +142,8 @@ pub(super) struct Opener {
     pub root: PathBuf,
     pub settings: Rc<Settings>,
     pub services: Rc<Services>,
+    pub extras: Rc<Extras>,
+    confinement: Option<Rc<Confinement>>,
     project: Rc<RefCell<Project>>,
     supervisor: Rc<Supervisor>,
     hidden_variables: Vec<String>,
@@ -144,10 +155,14 @@ pub(super) struct Opener {
 impl Opener {
     pub fn agent(&self, resumed: Option<Session>, model: Model) -> Result<Rc<Agent>> {
         let Self { home, root, settings, user, .. } = self;
-        let workspace =
+        let mut workspace =
             Workspace::new(root.clone(), home.clone(), self.supervisor.clone(), self.hidden_variables.clone());
         let mut places = Places::new(root, home, &workspace.spill.prefix());
-        places.skill_folders = library::Kind::Skill.users_folders(home);
+        places.skill_folders = [library::Kind::Skill.users_folders(home), vec![plugins::folder(home, "")]].concat();
+        places.scripts =
+            self.project.borrow().trusted_extensions().iter().flat_map(|it| it.scripts.keys().cloned()).collect();
+        places.sandbox = self.confinement.as_ref().map(|it| (it.profile, it.writable.clone()));
+        workspace.shell.confinement.clone_from(&self.confinement);
         let mut policy = Policy::new(places, &settings.permissions, settings.approval.unwrap_or_default())?;
         if resumed.as_ref().is_some_and(Session::needs_prompt) {
             user.notice("the first line of this session's log is damaged, so it gets today's instructions");
@@ -159,8 +174,9 @@ impl Opener {
         let (rules, megabytes) = (policy.clone(), settings.checkpoint_mb.unwrap_or(DEFAULT_CHECKPOINT_MB));
         let may_read = Arc::new(move |path: &Path| rules.may_list(path));
         let checkpoints = Checkpoints::new(home, root, u64::from(megabytes) << 20, may_read, self.supervisor.clone());
+        let (project, routes, extras) = (self.project.clone(), self.routes.clone(), self.extras.clone());
         let shared =
-            Rc::new(Shared::new(settings.clone(), self.project.clone(), policy, checkpoints, self.routes.clone()));
+            Rc::new(Shared::new(settings.clone(), project, policy, checkpoints, routes, extras, self.services.clone()));
         let (user, queue, kit) = (user.clone(), self.queue.clone(), Kit::default());
         let agent = Agent::new(Parts { shared, session, model, workspace, user, queue, kit, parent: None });
         agent.give_prompt("")?;
@@ -217,7 +233,7 @@ pub(super) fn check_tool_rules(settings: &Settings) -> Result<()> {
             *rule != Rule::Tool("use_tool".into()),
             "a rule for use_tool has no effect; name the tool that it would call"
         );
-        if matches!(rule, Rule::Tool(name) if tools::names().all(|known| known != name)) {
+        if matches!(rule, Rule::Tool(name) if !tools::is_added(name) && tools::names().all(|known| known != name)) {
             bail!(
                 "the rule {rule} names no tool; write Bash({rule}:*) for a command, or use one of {}",
                 tools::names().collect::<Vec<_>>().join(", ")

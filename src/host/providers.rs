@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures_util::future::join_all;
 use ureq::http::Uri;
 
@@ -91,6 +91,8 @@ impl Guide<'_> {
             Some(KeySource::Variable) => "key found",
             Some(KeySource::Stored) => "key stored",
             Some(KeySource::Dotenv) => "key in .env",
+            None if provider.login.is_some() => "signed in",
+            None if provider.is_subscription() => "needs a sign-in",
             None if provider.is_usable() => "your server",
             None => "needs a key",
         };
@@ -143,6 +145,7 @@ impl Guide<'_> {
                     listed => break listed,
                 }
             }
+            ensure!(!provider.is_subscription() && provider.login.is_none(), provider.key_problem());
             let Some(key) = self.ask_for_key(name).await else { return Ok(None) };
             trial.registry.lend_key(name, &key);
             new_key = Some(key);

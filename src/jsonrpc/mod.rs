@@ -1,52 +1,99 @@
 //! One side of a JSON-RPC 2.0 conversation. It knows no method.
 
+mod framing;
+
 use std::{
     cell::{Cell, RefCell},
     collections::HashMap,
+    fmt,
     rc::{Rc, Weak},
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
+use futures_util::future::LocalBoxFuture;
 use serde_json::{Value, json};
 use tokio::{
-    io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader},
     sync::{mpsc, oneshot},
     task::spawn_local,
 };
 use tokio_util::sync::CancellationToken;
 
-/// These keep a broken peer from filling memory.
-const MAX_MESSAGE_BYTES: usize = 16 << 20;
-const MAX_HEADER_BYTES: u64 = 8 << 10;
+pub use framing::Framing;
+
+use crate::protocol::{Lenient, clip};
+
+/// These keep a broken peer from filling memory, or keeping a phone awake.
+pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
+pub const MAX_UNASKED_BYTES: usize = 64 << 20;
+/// What handling a message costs, as so many bytes.
+pub const MESSAGE_WEIGHT: usize = 500;
 const MAX_UNSENT: usize = 64;
+const MAX_OPEN_REQUESTS: usize = 1000;
+const MAX_FAULT_BYTES: usize = 2000;
 
 const NO_SUCH_METHOD: i32 = -32601;
 
 /// Gets the other side's method and parameters. For a request, `None` means that there is no such method.
-pub type Handler = Box<dyn Fn(&str, &Value) -> Option<Value>>;
+pub type Handler = Rc<dyn Fn(&str, &Value) -> Option<LocalBoxFuture<'static, Value>>>;
+
+/// The other side's own error.
+#[derive(Debug)]
+pub struct Fault(pub Value);
+
+impl fmt::Display for Fault {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(clip(self.0["message"].filled().unwrap_or("it reports an error"), MAX_FAULT_BYTES))
+    }
+}
+
+impl std::error::Error for Fault {}
+
+/// With no `id`, it is a notification.
+pub fn call(id: Option<u64>, method: &str, params: Value) -> Value {
+    let mut message = json!({"jsonrpc": "2.0", "method": method, "params": params});
+    id.into_iter().for_each(|id| message["id"] = id.into());
+    message
+}
+
+pub fn result_of(mut reply: Value) -> Result<Value> {
+    ensure!(reply["error"].is_null(), Fault(reply["error"].take()));
+    Ok(reply.get_mut("result").map(Value::take).unwrap_or_default())
+}
+
+/// Hands a request or a notification over. A request has a reply.
+pub fn serve(message: &Value, handler: &Handler) -> Option<LocalBoxFuture<'static, Value>> {
+    let (id, result) = (message["id"].clone(), handler(message["method"].text(), &message["params"]));
+    let reply = async move |id| match result {
+        Some(result) => json!({"jsonrpc": "2.0", "id": id, "result": result.await}),
+        None => json!({"jsonrpc": "2.0", "id": id, "error": {"code": NO_SUCH_METHOD, "message": "no such method"}}),
+    };
+    (!id.is_null()).then(|| Box::pin(reply(id)) as _)
+}
 
 pub struct Peer {
+    framing: Framing,
     /// A task writes them, so that a caller who gives up leaves no half of one.
     outgoing: mpsc::Sender<String>,
     last_id: Cell<u64>,
     waiting: RefCell<HashMap<u64, oneshot::Sender<Value>>>,
+    /// Since the last request.
+    unasked_bytes: Cell<usize>,
+    /// Why it was given up, if it did not end by itself.
+    pub misdeed: RefCell<Option<String>>,
     pub gone: CancellationToken,
 }
 
 impl Peer {
-    /// Each message has a `Content-Length` header.
     pub fn start(
         input: impl AsyncRead + Unpin + 'static,
         mut output: impl AsyncWrite + Unpin + 'static,
+        framing: Framing,
         handler: Handler,
     ) -> Rc<Self> {
         let (outgoing, mut unsent) = mpsc::channel::<String>(MAX_UNSENT);
-        let peer = Rc::new(Self {
-            outgoing,
-            last_id: Cell::new(0),
-            waiting: RefCell::default(),
-            gone: CancellationToken::new(),
-        });
+        let (last_id, waiting, unasked_bytes, misdeed, gone) = Default::default();
+        let peer = Rc::new(Self { framing, outgoing, last_id, waiting, unasked_bytes, misdeed, gone });
         spawn_local(async move {
             while let Some(message) = unsent.recv().await
                 && output.write_all(message.as_bytes()).await.is_ok()
@@ -55,68 +102,57 @@ impl Peer {
         let (weak, gone) = (Rc::downgrade(&peer), peer.gone.clone().drop_guard());
         spawn_local(async move {
             let (mut input, _gone) = (BufReader::new(input), gone);
-            while let (Ok(message), Some(peer)) = (read(&mut input).await, Weak::upgrade(&weak)) {
-                peer.take(message, &handler);
+            while let (Some(read), Some(peer)) = (framing.read(&mut input).await.transpose(), Weak::upgrade(&weak)) {
+                if let Err(error) = read.and_then(|bytes| peer.take(&bytes, &handler)) {
+                    return drop(peer.misdeed.replace(Some(error.to_string())));
+                }
             }
         });
         peer
     }
 
-    fn take(&self, message: Value, handler: &Handler) {
-        let id = &message["id"];
-        let Some(method) = message["method"].as_str() else {
-            let caller = id.as_u64().and_then(|id| self.waiting.borrow_mut().remove(&id));
-            return drop(caller.map(|caller| caller.send(message)));
+    fn take(self: &Rc<Self>, bytes: &[u8], handler: &Handler) -> Result<()> {
+        self.unasked_bytes.update(|sum| sum + bytes.len() + MESSAGE_WEIGHT);
+        ensure!(self.unasked_bytes.get() <= MAX_UNASKED_BYTES, "it floods its output");
+        let message: Value = match serde_json::from_slice(bytes) {
+            // Servers print their banners there.
+            Err(_) if self.framing == Framing::Lines => return Ok(()),
+            message => message?,
         };
-        let _ = match handler(method, &message["params"]) {
-            _ if id.is_null() => Ok(()),
-            Some(result) => self.send(json!({"id": id, "result": result})),
-            None => self.send(json!({"id": id, "error": {"code": NO_SUCH_METHOD, "message": "no such method"}})),
-        };
+        if !message["method"].is_string() {
+            let caller = message["id"].as_u64().and_then(|id| self.waiting.borrow_mut().remove(&id));
+            let _ = caller.map(|caller| caller.send(message));
+        } else if let Some(reply) = serve(&message, handler) {
+            // Each reply that is being worked on holds one.
+            ensure!(Rc::weak_count(self) <= MAX_OPEN_REQUESTS, "it asks too much at once");
+            let (peer, gone) = (Rc::downgrade(self), self.gone.clone());
+            spawn_local(async move {
+                gone.run_until_cancelled(reply).await.zip(peer.upgrade()).map(|(reply, peer)| peer.send(&reply))
+            });
+        }
+        Ok(())
     }
 
-    fn send(&self, mut message: Value) -> Result<()> {
-        message["jsonrpc"] = "2.0".into();
-        let text = message.to_string();
-        self.outgoing
-            .try_send(format!("Content-Length: {}\r\n\r\n{text}", text.len()))
-            .ok()
-            .context("it does not listen")
+    pub fn send(&self, message: &Value) -> Result<()> {
+        self.outgoing.try_send(self.framing.wrap(&message.to_string())).ok().context("it does not listen")
     }
 
     pub fn notify(&self, method: &str, params: Value) -> Result<()> {
-        self.send(json!({"method": method, "params": params}))
+        self.send(&call(None, method, params))
     }
 
     pub async fn request(&self, method: &str, params: Value) -> Result<Value> {
-        let (id, (sender, reply)) = (self.last_id.get() + 1, oneshot::channel());
-        self.last_id.set(id);
-        self.waiting.borrow_mut().retain(|_, caller| !caller.is_closed());
-        self.waiting.borrow_mut().insert(id, sender);
-        self.send(json!({"id": id, "method": method, "params": params}))?;
-        let mut reply = self.gone.run_until_cancelled(reply).await.and_then(Result::ok).context("it has ended")?;
-        match reply.get("error").filter(|error| !error.is_null()) {
-            Some(error) => Err(anyhow!("{}", error["message"].as_str().unwrap_or("it reports an error"))),
-            None => Ok(reply["result"].take()),
-        }
+        self.last_id.update(|id| id + 1);
+        self.exchange(&call(Some(self.last_id.get()), method, params)).await
     }
-}
 
-async fn read(input: &mut (impl AsyncBufRead + Unpin)) -> Result<Value> {
-    let (mut head, mut length) = (input.take(MAX_HEADER_BYTES), None);
-    let length: usize = loop {
-        let mut line = String::new();
-        ensure!(head.read_line(&mut line).await? > 0);
-        match (line.split_once(':'), length) {
-            (Some((name, value)), _) if name.eq_ignore_ascii_case("content-length") => {
-                length = value.trim().parse().ok()
-            }
-            (None, Some(length)) if line.trim().is_empty() => break length,
-            _ => {}
-        }
-    };
-    ensure!(length <= MAX_MESSAGE_BYTES);
-    let mut body = vec![0; length];
-    input.read_exact(&mut body).await?;
-    Ok(Value::Object(serde_json::from_slice(&body)?))
+    /// For a caller that numbers its requests itself.
+    pub async fn exchange(&self, request: &Value) -> Result<Value> {
+        let (sender, reply) = oneshot::channel();
+        self.unasked_bytes.set(0);
+        self.waiting.borrow_mut().retain(|_, caller| !caller.is_closed());
+        self.waiting.borrow_mut().insert(request["id"].count(), sender);
+        self.send(request)?;
+        result_of(self.gone.run_until_cancelled(reply).await.and_then(Result::ok).context("it has ended")?)
+    }
 }

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::front_matter::{self, Fields};
 use crate::{
+    config::plugins::{self, Installed, Plugin},
     platform::{self, files},
     protocol::{
         gist,
@@ -66,6 +67,15 @@ pub struct Item {
     pub path: PathBuf,
     /// For a project's file, the folder that a link must not lead out of.
     project: Option<PathBuf>,
+    is_plugins: bool,
+}
+
+impl Item {
+    /// `plugin:name` may be called by its name alone.
+    pub fn answers_to(&self, name: &str) -> bool {
+        let (own, name) = (self.name.to_lowercase(), name.to_lowercase());
+        own == name || (self.is_plugins && own.split_once(':').is_some_and(|(_, rest)| rest == name))
+    }
 }
 
 pub struct Definition {
@@ -111,8 +121,13 @@ impl Library<'_> {
             projects.filter(|folder| !users.contains(folder)).map(|folder| (folder, Some(top))).collect();
         let mut items = Vec::new();
         for (folder, project) in projects.into_iter().chain(users.into_iter().map(|folder| (folder, None))) {
-            let mut add = |name, path| items.push(Item { name, path, project: project.map(Path::to_owned) });
+            let mut add =
+                |name, path| items.push(Item { name, path, project: project.map(Path::to_owned), is_plugins: false });
             gather(kind, &folder, &mut Vec::new(), &mut MAX_ITEMS.clone(), &mut add);
+        }
+        // A damaged list has stopped termigo at its start.
+        for (name, plugin) in Installed::read(self.home).unwrap_or_default().enabled() {
+            items.extend(of_plugin(kind, name, plugin, &plugins::folder(self.home, name)));
         }
         let mut names = std::collections::HashSet::new();
         items.retain(|item| names.insert(item.name.to_lowercase()));
@@ -136,7 +151,15 @@ impl Library<'_> {
                 || body.lines().map(|line| line.trim_start_matches(['#', ' '])).find(|line| !line.is_empty());
             let description =
                 fields.get("description").map(String::as_str).or_else(first_line).context("it is empty")?;
-            let (description, body) = (gist(description, MAX_DESCRIPTION_BYTES), body.to_owned());
+            let (description, mut body) = (gist(description, MAX_DESCRIPTION_BYTES), body.to_owned());
+            let plugin =
+                item.path.strip_prefix(plugins::folder(self.home, "")).ok().and_then(|rest| rest.iter().next());
+            let root = plugin.map(|name| plugins::folder(self.home, &name.to_string_lossy()));
+            for (variable, folder) in
+                [("${CLAUDE_PLUGIN_ROOT}", root.as_deref()), ("${CLAUDE_SKILL_DIR}", item.path.parent())]
+            {
+                folder.into_iter().for_each(|folder| body = body.replace(variable, &folder.to_string_lossy()));
+            }
             Ok(Definition { name: item.name.clone(), description, body, path: item.path.clone(), fields })
         };
         read().with_context(|| format!("cannot use {}", files::show(self.workspace, &item.path)))
@@ -152,7 +175,8 @@ impl Library<'_> {
     /// By its file's name, or else by the name that it gives itself.
     pub fn find(&self, kind: Kind, name: &str) -> Result<Option<Definition>> {
         let items = self.items(kind);
-        match items.iter().find(|item| item.name.to_lowercase() == name.to_lowercase()) {
+        let exact = items.iter().find(|item| item.name.to_lowercase() == name.to_lowercase());
+        match exact.or_else(|| items.iter().find(|item| item.answers_to(name))) {
             Some(item) => self.read(item).map(Some),
             None => Ok(items
                 .iter()
@@ -171,6 +195,25 @@ impl Library<'_> {
         };
         Ok(found)
     }
+}
+
+/// Each is called `plugin:name`, except for a plugin that is just one skill.
+pub fn of_plugin(kind: Kind, name: &str, plugin: &Plugin, root: &Path) -> Vec<Item> {
+    let (mut items, key) = (Vec::new(), format!("{}s", kind.noun()));
+    let mut add = |name, path| items.push(Item { name, path, project: None, is_plugins: true });
+    if kind == Kind::Skill && root.join(SKILL_FILE).exists() {
+        add(name.into(), root.join(SKILL_FILE));
+    }
+    for place in plugin.places(root, &key, &key).into_iter().filter(|place| place != root) {
+        let stem = place.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let mut add = |own: String, path| add(format!("{name}:{own}"), path);
+        match kind {
+            Kind::Skill if place.join(SKILL_FILE).exists() => add(stem, place.join(SKILL_FILE)),
+            Kind::Agent | Kind::Command if place.is_file() => add(stem, place),
+            _ => gather(kind, &place, &mut Vec::new(), &mut MAX_ITEMS.clone(), &mut add),
+        }
+    }
+    items
 }
 
 /// Those that match, the best first; with no words, all of them.

@@ -96,6 +96,13 @@ pub async fn in_background<T: Send + 'static>(work: impl FnOnce() -> Result<T> +
 }
 
 /// In UTC, as in 2027-01-31.
+/// For a destructor, which also runs while termigo exits. No task can start then.
+pub fn in_passing(errand: impl Future<Output = ()> + 'static) {
+    if tokio::runtime::Handle::try_current().is_ok() {
+        tokio::task::spawn_local(errand);
+    }
+}
+
 pub fn today() -> String {
     format!("{:.10}", jiff::Timestamp::now().to_string())
 }

@@ -9,6 +9,7 @@ mod reach;
 mod readers;
 mod remote;
 mod rules;
+mod sandbox;
 pub mod shell;
 
 use std::path::Path;
@@ -16,8 +17,8 @@ use std::path::Path;
 use anyhow::Result;
 
 pub use places::Places;
-pub use rules::split_fixed;
 use rules::{Access, Purpose, Rules};
+pub use rules::{covers_tool, split_fixed};
 
 use crate::{
     config::{Permissions, Rule},
@@ -85,7 +86,9 @@ impl Policy {
             Review { policy: self, denial: None, asked_for: None, doubts: Vec::new(), changes: false, walked: 0 };
         review.restrict(|rules| rules.tool(tool));
         for effect in effects {
+            review.sandbox(effect);
             match effect {
+                Effect::ServerTool { is_read_only, .. } => review.server_tool(tool, *is_read_only),
                 Effect::Read(path) => review.path(Access::Read, path),
                 Effect::Write(path) => review.path(Access::Write, path),
                 Effect::Command(line) => commands::review(&mut review, line),
@@ -106,6 +109,14 @@ impl Policy {
             }
         }
         review.verdict()
+    }
+
+    /// Whether the rule could be about such a call, as a deny rule would be.
+    pub fn concerns(&self, rule: &str, tool: &str, effects: &[Effect]) -> bool {
+        let Ok(rule) = rule.parse() else { return true };
+        let permissions = Permissions { deny: vec![rule], ..Permissions::default() };
+        let alone = Self::new(self.places.clone(), &permissions, Approval::Yolo);
+        alone.is_ok_and(|alone| !matches!(alone.judge(tool, effects), Verdict::Allow { .. }))
     }
 
     /// Whether a search that was allowed at `root` may open a file that it finds there. Both paths are resolved.

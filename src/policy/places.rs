@@ -6,7 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::platform::{self, files};
+use crate::{
+    platform::{self, files},
+    protocol::Sandbox,
+};
 
 const SECRET_NAMES: &[&str] = &[
     ".ssh",
@@ -65,6 +68,10 @@ pub struct Places {
     /// What the paths of this workspace's spill files start with.
     spill_prefix: PathBuf,
     pub skill_folders: Vec<PathBuf>,
+    /// Those that the project's hooks and servers run unasked.
+    pub scripts: Vec<PathBuf>,
+    /// With the folders that it leaves open.
+    pub sandbox: Option<(Sandbox, Vec<PathBuf>)>,
 }
 
 impl Places {
@@ -77,6 +84,8 @@ impl Places {
             termigo_home: termigo_home.into(),
             spill_prefix: spill_prefix.into(),
             skill_folders: Vec::new(),
+            scripts: Vec::new(),
+            sandbox: None,
         }
     }
 
@@ -117,6 +126,7 @@ impl Places {
     pub fn is_powerful(&self, path: &Path) -> bool {
         self.is_secret(path)
             || self.is_users_skill(path)
+            || self.scripts.iter().any(|script| script == path)
             || self.names(path).any(|name| POWERFUL_NAMES.contains(&name.as_str()))
             || self.home_entry(path).is_some_and(|name| name == "bin")
             || (self.is_inside(path) && path.ancestors().take_while(|folder| self.is_inside(folder)).any(is_git_folder))

@@ -1,4 +1,4 @@
-//! Judging what lies beyond the files: web hosts and databases.
+//! Judging what lies beyond the files: web hosts, databases and MCP servers.
 
 use super::Review;
 use crate::{
@@ -21,6 +21,17 @@ impl Review<'_> {
         if self.policy.allow.exactly(&rule).is_none() {
             let place = if name == address { name.to_owned() } else { format!("{name} at {address}") };
             self.doubt(Some(Approval::All), format!("contacts {place}, a private address"), Some(rule));
+        }
+    }
+
+    pub(super) fn server_tool(&mut self, tool: &str, is_read_only: bool) {
+        self.changes |= !is_read_only;
+        if self.policy.allow.tool(tool).is_none() {
+            self.doubt(
+                Some(Approval::All),
+                "uses a tool of an MCP server".into(),
+                Some(Rule::Tool(tool.to_lowercase())),
+            );
         }
     }
 

@@ -49,6 +49,17 @@ enum Matcher {
     },
 }
 
+/// `mcp__SERVER` and a `*` at the end stand for several.
+pub fn covers_tool(pattern: &str, name: &str) -> bool {
+    let (pattern, name) = (pattern.to_lowercase(), name.to_lowercase());
+    match pattern.strip_suffix('*') {
+        Some(start) => name.starts_with(start),
+        None => {
+            pattern == name || (pattern.starts_with("mcp__") && name.splitn(3, "__").take(2).eq(pattern.split("__")))
+        }
+    }
+}
+
 impl Rules {
     pub fn new(purpose: Purpose, rules: &[Rule], places: &Places) -> Result<Self> {
         let mut compiled = Self { purpose, rules: Vec::new(), copy: None };
@@ -95,7 +106,7 @@ impl Rules {
     }
 
     pub fn tool(&self, name: &str) -> Option<&Rule> {
-        self.find(|rule, _| matches!(rule, Rule::Tool(own) if own == name))
+        self.find(|rule, _| matches!(rule, Rule::Tool(own) if covers_tool(own, name)))
     }
 
     /// A rule that restricts a domain also holds for those under it.

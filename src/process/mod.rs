@@ -4,6 +4,7 @@
 mod brief;
 mod capture;
 mod job;
+mod sandbox;
 mod server;
 mod spill;
 mod table;
@@ -36,6 +37,7 @@ use tokio::{
 
 pub use capture::Capture;
 pub use job::{Job, describe_exit, plain};
+pub use sandbox::Confinement;
 pub use server::Server;
 pub use spill::Spill;
 pub use table::is_alive;

@@ -1,41 +1,75 @@
 //! A program that termigo talks to over its standard input and output, for as long as it is held.
 
 use std::{
+    cell::RefCell,
     io,
-    process::{Command, ExitStatus, Stdio},
+    process::{Command, ExitStatus},
     rc::Rc,
+    time::Duration,
 };
 
 use anyhow::Result;
 use nix::sys::signal::{Signal, killpg};
-use tokio::net::unix::pipe;
+use tokio::{io::AsyncReadExt, net::unix::pipe, task::spawn_local, time::timeout};
+use tokio_util::sync::CancellationToken;
 
-use super::{Child, Supervisor};
+use super::{Child, Supervisor, plain};
+use crate::platform::in_passing;
+
+const KEPT_ERROR_BYTES: usize = 8 << 10;
+/// Past this, nobody reads on, and the program finds its pipe closed.
+const MAX_ERROR_BYTES: u64 = 256 << 20;
+/// For its last words, since what it has left running may hold the pipe open.
+const DRAIN_WAIT: Duration = Duration::from_millis(100);
 
 pub struct Server {
     supervisor: Rc<Supervisor>,
     child: Child,
+    errors: Rc<RefCell<Vec<u8>>>,
+    errors_ended: CancellationToken,
+    /// What it has left running goes on until termigo exits.
+    pub is_released: bool,
 }
 
 impl Server {
     pub fn start(supervisor: &Rc<Supervisor>, mut command: Command) -> Result<(Self, pipe::Receiver, pipe::Sender)> {
-        let ((its_input, input), (output, its_output)) = (io::pipe()?, io::pipe()?);
-        command.stdin(its_input).stdout(its_output).stderr(Stdio::null());
-        let server = Self { supervisor: supervisor.clone(), child: supervisor.spawn(command)? };
-        supervisor.servers.borrow_mut().push(server.child.pid);
+        let ((its_input, input), (output, its_output), (errors, its_errors)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        command.stdin(its_input).stdout(its_output).stderr(its_errors);
+        let mut pipe = pipe::Receiver::from_owned_fd(errors.into())?.take(MAX_ERROR_BYTES);
+        let (child, (errors, errors_ended, is_released)) = (supervisor.spawn(command)?, Default::default());
+        supervisor.servers.borrow_mut().push(child.pid);
+        let server = Self { supervisor: supervisor.clone(), child, errors, errors_ended, is_released };
+        let (kept, ended) = (server.errors.clone(), server.errors_ended.clone().drop_guard());
+        spawn_local(async move {
+            let (mut buffer, _ended) = (Vec::with_capacity(KEPT_ERROR_BYTES), ended);
+            while let Ok(1..) = pipe.read_buf(&mut buffer).await {
+                let mut kept = kept.borrow_mut();
+                kept.append(&mut buffer);
+                let excess = kept.len().saturating_sub(KEPT_ERROR_BYTES);
+                kept.drain(..excess);
+            }
+        });
         Ok((server, pipe::Receiver::from_owned_fd(output.into())?, pipe::Sender::from_owned_fd(input.into())?))
     }
 
     pub async fn wait(&self) -> Option<ExitStatus> {
         self.child.wait().await;
+        let _ = timeout(DRAIN_WAIT, self.errors_ended.cancelled()).await;
         self.child.status()
+    }
+
+    /// The end of what it has written to standard error.
+    pub fn errors(&self) -> String {
+        plain(&String::from_utf8_lossy(&self.errors.borrow())).trim().to_owned()
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        if self.supervisor.is_running(self.child.pid) {
-            let _ = killpg(self.child.pid, Signal::SIGTERM);
+        let (supervisor, group) = (self.supervisor.clone(), self.child.pid);
+        if !self.is_released && supervisor.is_running(group) {
+            let _ = killpg(group, Signal::SIGTERM);
+            in_passing(async move { supervisor.stop(group).await });
         }
     }
 }

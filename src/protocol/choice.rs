@@ -93,3 +93,15 @@ choice! {
     #[derive(Default)]
     Keymap { #[default] Emacs = "emacs", Vi = "vi" }
 }
+
+choice! {
+    /// What the kernel lets the model's commands do.
+    #[derive(Default)]
+    Sandbox { #[default] Off = "off", Workspace = "workspace", NoNetwork = "no-network", ReadOnly = "read-only" }
+}
+
+impl Sandbox {
+    pub fn is_offline(self) -> bool {
+        self >= Self::NoNetwork
+    }
+}

@@ -4,15 +4,17 @@ mod choice;
 mod event;
 mod finding;
 mod fuzzy;
+mod lenient;
 mod message;
 mod question;
 mod view;
 pub mod words;
 
-pub use choice::{Approval, Effort, Keymap, Mode, Protocol, Theme, ToolList};
+pub use choice::{Approval, Effort, Keymap, Mode, Protocol, Sandbox, Theme, ToolList};
 pub use event::{Activity, Event, Op, Request, StopReason};
 pub use finding::Finding;
 pub use fuzzy::best_matches;
+pub use lenient::Lenient;
 pub use message::{Block, Image, Message, Prompt, Reply, ToolCall, ToolResult, ToolSpec, Usage};
 pub use question::{Answer, Choice, Question};
 pub use view::{Completions, Report, Status, Waiting, age, counted, dollars, short_count, visible};
@@ -47,6 +49,11 @@ pub enum Effect {
     Database {
         name: String,
         access: SqlAccess,
+    },
+    /// A tool of an MCP server runs. Only the server's word says that it just reads.
+    ServerTool {
+        is_read_only: bool,
+        is_local: bool,
     },
 }
 

@@ -197,6 +197,9 @@ impl Failure {
             FailureKind::UnknownModel => {
                 format!("{name} has no model {model}; pick one from `termigo models {name}` and pass it with -m")
             }
+            FailureKind::SpentCredit if provider.login.is_some() => format!(
+                "your {name} plan is used up for now, and no paid key is used in its place; wait or change the model, then continue with {resuming}"
+            ),
             FailureKind::SpentCredit => format!(
                 "your {name} credit or spending limit is used up; add credit there or change the model, then continue with {resuming}"
             ),

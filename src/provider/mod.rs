@@ -13,15 +13,13 @@ mod registry;
 mod responses;
 mod stream;
 
-use serde_json::Value;
-
 pub use failure::{Failure, FailureKind};
 pub use registry::{KeySource, Model, Provider, Registry};
 pub use stream::{Completion, Delta, Finish, Progress, Stream};
 
 use crate::{
     net,
-    protocol::{Effort, Message, Protocol, ToolSpec},
+    protocol::{Effort, Lenient, Message, Protocol, ToolSpec},
 };
 
 /// All that a model is asked, in no provider's format.
@@ -79,26 +77,5 @@ fn thinking_budget(effort: Effort) -> u64 {
         Effort::Medium => 8192,
         Effort::High => 16384,
         Effort::ExtraHigh | Effort::Max => 24576,
-    }
-}
-
-/// Lenient reading of servers' JSON: what is missing, null or of another type is empty.
-trait Lenient {
-    fn text(&self) -> &str;
-    fn count(&self) -> u64;
-    fn items(&self) -> &[Value];
-}
-
-impl Lenient for Value {
-    fn text(&self) -> &str {
-        self.as_str().unwrap_or_default()
-    }
-
-    fn count(&self) -> u64 {
-        self.as_u64().unwrap_or_default()
-    }
-
-    fn items(&self) -> &[Value] {
-        self.as_array().map_or(&[], Vec::as_slice)
     }
 }

@@ -6,7 +6,7 @@ pub struct Preset {
     pub name: &'static str,
     pub protocol: Protocol,
     pub base_url: &'static str,
-    /// Empty for a local server, which needs no key.
+    /// Empty for a local server and a subscription, which need no key.
     pub key_variable: &'static str,
     /// Empty where the server is asked what it has.
     pub default_model: &'static str,
@@ -32,6 +32,8 @@ pub struct Quirks {
     pub binds_thinking: bool,
     /// Where a key can be checked, if the list of models needs none.
     pub key_check_path: Option<&'static str>,
+    /// It takes no key, only `termigo login`.
+    pub is_subscription: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -55,6 +57,7 @@ pub const PLAIN: Quirks = Quirks {
     marks_claude_cache: false,
     binds_thinking: false,
     key_check_path: None,
+    is_subscription: false,
 };
 
 const ANTHROPIC: Quirks = Quirks { binds_thinking: true, ..PLAIN };
@@ -63,6 +66,7 @@ const OPENROUTER: Quirks =
     Quirks { effort: EffortStyle::Nested, marks_claude_cache: true, key_check_path: Some("/key"), ..PLAIN };
 const DEEPSEEK: Quirks = Quirks { effort: EffortStyle::Switched, always_reasoning_content: true, ..PLAIN };
 const MISTRAL: Quirks = Quirks { short_call_ids: true, no_user_after_tool: true, no_stream_options: true, ..PLAIN };
+const SUBSCRIPTION: Quirks = Quirks { is_subscription: true, ..PLAIN };
 const MLX: Quirks = Quirks { output_limit: Some(8192), ..PLAIN };
 
 const fn row(
@@ -87,6 +91,8 @@ pub const PRESETS: &[Preset] = &[
     row("mistral", Chat, "https://api.mistral.ai/v1", "MISTRAL_API_KEY", "mistral-medium-latest", MISTRAL),
     row("groq", Chat, "https://api.groq.com/openai/v1", "GROQ_API_KEY", "openai/gpt-oss-120b", NEW_LIMIT),
     row("cerebras", Chat, "https://api.cerebras.ai/v1", "CEREBRAS_API_KEY", "gpt-oss-120b", NEW_LIMIT),
+    row("chatgpt", Responses, "https://api.openai.com/v1", "", "gpt-6.2-sol", SUBSCRIPTION),
+    row("copilot", Chat, "https://api.githubcopilot.com", "", "", SUBSCRIPTION),
     row("ollama", Chat, "http://localhost:11434/v1", "", "", PLAIN),
     row("lmstudio", Chat, "http://localhost:1234/v1", "", "", PLAIN),
     row("llamacpp", Chat, "http://localhost:8080/v1", "", "", PLAIN),

@@ -1,18 +1,22 @@
 //! The providers that presets, environment and config add up to, and their keys.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 use ureq::http::Uri;
 
 use super::{
-    Lenient,
+    Failure, FailureKind, Lenient,
     catalog::Facts,
     presets::{PLAIN, PRESETS, Preset, Quirks},
 };
 use crate::{
-    config::{Dotenv, Keys, ProviderSettings, Redactor, SEARCH_KEY_VARIABLE, Settings, Url, expand, variables_in},
+    auth,
+    config::{
+        Dotenv, Keys, ProviderSettings, Redactor, SEARCH_KEY_VARIABLE, Settings, Url, carries_secret, expand,
+        variables_in,
+    },
     net, platform,
     protocol::Protocol,
 };
@@ -32,6 +36,9 @@ pub struct Provider {
     key: Option<(String, KeySource)>,
     pub key_variable: Option<String>,
     needs_key: bool,
+    /// Where the sign-in is kept that stands in for any key.
+    pub login: Option<PathBuf>,
+    preset: Option<&'static Preset>,
     headers: Vec<(String, String)>,
 }
 
@@ -69,22 +76,54 @@ impl Provider {
     }
 
     pub fn is_preset(&self) -> bool {
-        preset(&self.name).is_some()
+        self.preset.is_some()
+    }
+
+    /// Whether it takes no key, only a sign-in.
+    pub fn is_subscription(&self) -> bool {
+        self.preset.is_some_and(|preset| preset.quirks.is_subscription)
+    }
+
+    pub fn has_paid_key(&self) -> bool {
+        self.login.is_none() && (self.has_key() || !self.headers.is_empty()) && !net::is_loopback(&self.base_url)
+    }
+
+    /// Puts the sign-in's token on a request. One that is there already counts as rejected. False if there is no new one.
+    pub async fn authorize(
+        &self,
+        request: &mut net::Request,
+        settings: &Settings,
+        redactor: &Redactor,
+    ) -> Result<bool, Failure> {
+        let Some(path) = &self.login else { return Ok(false) };
+        let rejected =
+            request.headers.extract_if(.., |(name, _)| name == "authorization").last().map(|(_, value)| value);
+        let refused = |why: String| Failure::new(FailureKind::BadKey, why);
+        let bearer = auth::bearer(path, settings, redactor, rejected.as_deref()).await;
+        let bearer = bearer.map_err(|error| {
+            error.downcast::<net::Error>().map_or_else(|error| refused(error.to_string()), Failure::from)
+        })?;
+        let bearer = bearer.ok_or_else(|| refused("you have signed out".into()))?;
+        let is_new = rejected.as_ref() != Some(&bearer);
+        request.headers.push(("authorization".into(), bearer));
+        Ok(is_new)
     }
 
     pub fn is_local_preset(&self) -> bool {
-        preset(&self.name).is_some_and(|preset| preset.key_variable.is_empty())
+        self.preset.is_some_and(|preset| preset.key_variable.is_empty()) && !self.is_subscription()
     }
 
     /// False for a vendor that would surely refuse.
     pub fn is_usable(&self) -> bool {
-        self.has_key() || !self.needs_key
+        self.has_key() || self.login.is_some() || !self.needs_key
     }
 
     pub fn key_problem(&self) -> String {
         let name = &self.name;
         let store = format!("`termigo config set-key {name}`");
         match (self.key_source(), &self.key_variable) {
+            _ if self.login.is_some() => format!("{name} no longer accepts your sign-in; run `termigo login {name}`"),
+            _ if self.is_subscription() => format!("{name} needs a sign-in; run `termigo login {name}`"),
             (Some(KeySource::Variable), Some(variable)) => {
                 format!("{name} rejected the key in {variable}; set that to a valid key")
             }
@@ -144,7 +183,10 @@ impl Provider {
         let listing: Value = serde_json::from_slice(body).ok()?;
         let models = listing["data"].as_array().or(listing["models"].as_array())?;
         let read = |model: &Value| {
-            let id = model["id"].as_str().unwrap_or(model["name"].text().trim_start_matches("models/"));
+            let id = model["id"]
+                .as_str()
+                .or(model["slug"].as_str())
+                .unwrap_or(model["name"].text().trim_start_matches("models/"));
             let windows = [
                 &model["context_length"],
                 &model["context_window"],
@@ -213,7 +255,11 @@ impl Registry {
 
     pub fn provider(&self, name: &str) -> Result<Provider> {
         let name = name.to_lowercase();
-        let named = preset(&name);
+        let has_own_address = self.configured.get(&name).is_some_and(|own| own.base_url.is_some());
+        // A sign-in goes to its vendor and nowhere else.
+        let named = preset(&name).filter(|preset| !(preset.quirks.is_subscription && has_own_address));
+        let is_subscription = named.is_some_and(|preset| preset.quirks.is_subscription);
+        let login = (is_subscription || name == "xai" && !has_own_address).then(|| self.keys.login(&name)).flatten();
         if named.is_none() && !self.configured.contains_key(&name) {
             bail!(
                 "there is no provider {name}; use one of {}, or add it with `termigo config set providers.{name}.base_url URL`",
@@ -264,9 +310,12 @@ impl Registry {
             quirks,
             key: in_variable
                 .or(stored.map(|key| (key, KeySource::Stored)))
-                .or(in_dotenv.map(|key| (key, KeySource::Dotenv))),
+                .or(in_dotenv.map(|key| (key, KeySource::Dotenv)))
+                .filter(|_| login.is_none() && !is_subscription),
+            login,
+            preset: named,
             key_variable,
-            needs_key: by_host.is_some() && headers.is_empty(),
+            needs_key: is_subscription || by_host.is_some() && headers.is_empty(),
             headers,
             base_url,
             name,
@@ -319,8 +368,4 @@ fn address_variable(provider: &str) -> Option<(&'static str, String)> {
 
 fn host(url: &str) -> Option<String> {
     Some(url.parse::<Uri>().ok()?.host()?.to_ascii_lowercase())
-}
-
-fn carries_secret(header: &str) -> bool {
-    ["auth", "key", "token", "secret", "cookie", "password"].iter().any(|word| header.contains(word))
 }

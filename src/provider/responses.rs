@@ -22,7 +22,7 @@ fn encode(request: &Request) -> Encoded {
     let tools = request.tools.iter().map(|tool| with(json!({"type": "function", "strict": false}), &json!(tool)));
     // Some reasoning models do not reason at all unless they are asked to.
     let default = model.facts.nearest_effort(Effort::Medium).filter(|_| model.facts.reasons == Some(true));
-    let head = json!({
+    let mut head = json!({
         "model": model.id,
         "stream": true,
         "store": false,
@@ -33,7 +33,13 @@ fn encode(request: &Request) -> Encoded {
         "instructions": request.system,
         "tools": list(tools),
     });
+    // A ChatGPT plan takes no limit and no cache option, and its tools as an item.
+    let [tools, ..] = ["tools", "max_output_tokens", "prompt_cache_key"]
+        .map(|key| model.provider.is_subscription().then(|| head[key].take()));
     let mut body = Body::new(&head, "input");
+    if let Some(tools) = tools.filter(Value::is_array) {
+        body.push(&json!({"type": "additional_tools", "role": "developer", "tools": tools}));
+    }
     for turn in history::portable(request.messages, model) {
         match turn {
             Turn::Assistant(outputs) => {

@@ -69,6 +69,10 @@ impl Session {
         Ok(session)
     }
 
+    pub fn path(&self) -> &Path {
+        &self.log.path
+    }
+
     /// It is new, or has lost its first line.
     pub fn needs_prompt(&self) -> bool {
         self.header.system.is_empty()

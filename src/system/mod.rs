@@ -124,16 +124,16 @@ impl Services {
 
     /// False where the user has no browser on this machine.
     pub async fn open(&self, url: &str) -> Result<bool> {
-        if is_in_hand() {
+        let chosen = platform::variable("BROWSER").and_then(|line| shlex::split(&line));
+        if chosen.is_none() && is_in_hand() {
             self.run(&["termux-open-url", url], "", DEADLINE).await?.context("termux-open-url hangs; try again")?;
             return Ok(true);
         }
         let has_screen = ["WAYLAND_DISPLAY", "DISPLAY"].into_iter().any(|name| platform::variable(name).is_some());
-        let Some(program) = platform::find_program("xdg-open").filter(|_| has_screen && !device::is_remote_login())
-        else {
-            return Ok(false);
-        };
+        let usual = || platform::find_program("xdg-open").filter(|_| has_screen && !device::is_remote_login());
+        let Some(program) = chosen.iter().flatten().next().map(PathBuf::from).or_else(usual) else { return Ok(false) };
         let mut command = Command::new(program);
+        command.args(chosen.iter().flatten().skip(1));
         command.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         self.supervisor.detach(command, "the browser").map(|_| true)
     }

@@ -105,7 +105,7 @@ pub fn is_called(given: &str, name: &str, aliases: &str) -> bool {
 }
 
 /// Arguments under their right names and of their right types. What is absent reads as empty.
-pub struct Arguments(Value);
+pub struct Arguments(pub(super) Value);
 
 impl Arguments {
     pub fn repair(parameters: &[Parameter], given: Map<String, Value>) -> Result<Self, String> {

@@ -86,7 +86,7 @@ pub fn users_command(line: &str, context: Context) -> Action {
     let line = line.to_owned();
     let action =
         Action::new(&BASH, line.clone(), Vec::new(), async move { foreground(&line, Duration::MAX, &context).await });
-    Action { tool: USERS_COMMAND, ..action }
+    Action { tool: USERS_COMMAND.into(), ..action }
 }
 
 pub async fn foreground(line: &str, limit: Duration, context: &Context) -> Result<Output> {

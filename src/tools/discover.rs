@@ -1,13 +1,16 @@
 //! `find_tools` and `use_tool`, which reach any tool without changing the session's fixed tool list.
 
+use std::fmt::Write;
+
 use anyhow::Result;
 
 use super::{
     Action, Context, Output, Tool,
     arguments::{Arguments, Kind, Parameter},
+    mcp,
 };
 use crate::protocol::{
-    ToolList,
+    ToolList, gist,
     words::{ranking, relevance},
 };
 
@@ -34,24 +37,57 @@ pub const USE_TOOL: Tool = Tool {
     prepare: |arguments, context| super::prepare(arguments.text("name"), arguments.object("arguments"), context),
 };
 
+/// A tool as a search sees it.
+#[derive(Default)]
+pub(super) struct Entry {
+    pub name: String,
+    pub aliases: String,
+    pub description: String,
+    pub schema: String,
+    /// What its server says of all its tools.
+    pub remark: Option<String>,
+}
+
 fn find(arguments: Arguments, context: Context) -> Result<Action> {
     let query = arguments.text("query").to_owned();
     Ok(Action::new(&FIND_TOOLS, query.clone(), Vec::new(), async move {
-        let tools: Vec<_> = context.kit.tools().filter(|tool| tool.list != Some(ToolList::Lean)).collect();
-        let by = |text: fn(&&Tool) -> &'static str| relevance(&query, &Vec::from_iter(tools.iter().map(text)));
-        let (names, aliases, descriptions) =
-            (by(|tool| tool.name), by(|tool| tool.aliases), by(|tool| tool.description));
-        let scores: Vec<_> = (0..tools.len()).map(|at| 3.0 * names[at] + aliases[at] + descriptions[at]).collect();
-        let best = scores.iter().copied().fold(0.0, f32::max);
-        if best == 0.0 {
-            let names: Vec<_> = tools.iter().map(|tool| tool.name).collect();
-            return Ok(Output::text(format!("Nothing matches. Look up one of these: {}.", names.join(", "))));
+        let own = context.kit.tools().filter(|tool| tool.list != Some(ToolList::Lean)).map(|tool| {
+            let (name, aliases, description) = (tool.name.into(), tool.aliases.into(), tool.description.into());
+            Entry { name, aliases, description, schema: tool.spec().parameters.to_string(), remark: None }
+        });
+        let (mut tools, mut problems) = (Vec::from_iter(own.chain(context.extras.templates.entries())), String::new());
+        let is_meant = |tool: &Entry| tool.name.eq_ignore_ascii_case(query.trim());
+        if !tools.iter().any(is_meant) {
+            let (theirs, failures) = mcp::entries(&query, &context).await;
+            tools.extend(theirs);
+            problems = failures;
         }
-        let describe = |at: usize| {
-            let tool = tools[at];
-            format!("{}: {}\narguments: {}\n", tool.name, tool.description, tool.spec().parameters)
+        tools.retain(|tool| context.kit.has(&tool.name));
+        let by = |text: fn(&Entry) -> &str| relevance(&query, &Vec::from_iter(tools.iter().map(text)));
+        let (names, aliases, descriptions) =
+            (by(|tool| &tool.name), by(|tool| &tool.aliases), by(|tool| &tool.description));
+        let score =
+            |at: usize| 3.0 * names[at] + aliases[at] + descriptions[at] + if is_meant(&tools[at]) { 1e3 } else { 0.0 };
+        let scores: Vec<_> = (0..tools.len()).map(score).collect();
+        let best = scores.iter().copied().fold(0.0, f32::max);
+        let found =
+            Vec::from_iter(ranking(&scores).into_iter().filter(|at| scores[*at] * 2.0 >= best).map(|at| &tools[at]));
+        let listed = |tools: &[&Entry]| {
+            gist(&Vec::from_iter(tools.iter().map(|tool| tool.name.as_str())).join(", "), context.max_output / 2)
         };
-        let found = ranking(&scores).into_iter().filter(|at| scores[*at] * 2.0 >= best).take(MAX_FOUND);
-        Ok(Output::text(found.map(describe).collect::<String>() + "Call one with use_tool."))
+        if best == 0.0 {
+            return Ok(Output::text(format!("{problems}Nothing matches. Look up one of these: {}.", listed(&found))));
+        }
+        let (mut text, mut rest) = (problems, found.as_slice());
+        while let [tool, others @ ..] = rest {
+            text.extend(tool.remark.as_deref().filter(|remark| !text.contains(remark)));
+            writeln!(text, "{}: {}\narguments: {}", tool.name, tool.description, tool.schema)?;
+            rest = others;
+            if found.len() - rest.len() >= MAX_FOUND || text.len() > context.max_output / 2 {
+                break;
+            }
+        }
+        text.extend((!rest.is_empty()).then(|| format!("These match too: {}.\n", listed(rest))));
+        Ok(Output::text(text + "Call one with use_tool."))
     }))
 }

@@ -1,17 +1,25 @@
 //! Which tools one agent has, and how it is told of them.
 
-use super::{TOOLS, Tool, ask_user, bash, discover, task, verify};
-use crate::protocol::{ToolList, ToolSpec};
+use super::{TOOLS, Tool, ask_user, bash, discover, task, templates, verify};
+use crate::{
+    policy::covers_tool,
+    protocol::{ToolList, ToolSpec},
+};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Kit {
     withheld: Vec<&'static str>,
+    /// Each `only` and `except` from the main agent down, for the tools that the user has added.
+    lists: Vec<(Option<String>, String)>,
 }
 
 /// As an agent's file lists them, in any agent's spelling. A pattern in brackets narrows nothing here.
+fn names_in(list: &str) -> impl Iterator<Item = &str> {
+    list.split(')').filter_map(|part| part.split('(').next()).flat_map(|part| part.split([',', ' ']))
+}
+
 fn is_listed(tool: &Tool, list: &str) -> bool {
-    let outside = list.split(')').filter_map(|part| part.split('(').next());
-    outside.flat_map(|part| part.split([',', ' '])).any(|name| name == "*" || tool.is_called(name))
+    names_in(list).any(|name| name == "*" || tool.is_called(name))
 }
 
 impl Kit {
@@ -23,7 +31,20 @@ impl Kit {
         let gone = TOOLS.iter().filter(|tool| !is_door(tool) && (!is_wanted(tool) || runs_commands(tool)));
         let gone = gone.map(|tool| tool.name);
         // It answers to its parent.
-        Self { withheld: self.withheld.iter().copied().chain(gone).chain([ask_user::ASK_USER.name]).collect() }
+        let withheld = self.withheld.iter().copied().chain(gone).chain([ask_user::ASK_USER.name]).collect();
+        Self { withheld, lists: [self.lists.clone(), vec![(only.map(str::to_owned), except.into())]].concat() }
+    }
+
+    /// For the full name of any tool.
+    pub fn has(&self, name: &str) -> bool {
+        if TOOLS.iter().any(|tool| tool.name == name) {
+            return !self.withheld.contains(&name);
+        }
+        let is_in = |list: &str| names_in(list).any(|own| covers_tool(own, name));
+        let runs_commands = |except: &str| name.starts_with(templates::PREFIX) && is_listed(&bash::BASH, except);
+        self.lists
+            .iter()
+            .all(|(only, except)| only.as_deref().is_none_or(is_in) && !is_in(except) && !runs_commands(except))
     }
 
     pub fn without_delegation(mut self) -> Self {

@@ -3,21 +3,26 @@
 
 mod arguments;
 mod ask_user;
+mod asker;
 mod bash;
 mod code;
 mod discover;
+mod extras;
 mod files;
 mod job;
 mod kit;
+mod mcp;
 mod memory;
 mod relay;
 mod search;
 mod skills;
 mod sql;
 mod task;
+mod templates;
 mod todo;
 mod user;
 mod verify;
+mod views;
 mod web;
 
 use std::{
@@ -34,17 +39,21 @@ use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
 use arguments::{Arguments, Parameter};
+pub use asker::Asker;
 pub use bash::users_command;
+pub use extras::Extras;
 pub use kit::Kit;
 pub use task::Order;
 pub use user::User;
 pub use verify::{NO_CHECKS, verification};
+pub use views::{View, views};
 
 use crate::{
     config::Settings,
     policy::Policy,
     protocol::{Effect, Event, Image, ToolList, ToolSpec, counted},
     store::{Entry, Session},
+    system::Services,
     workspace::Workspace,
 };
 
@@ -70,6 +79,7 @@ const TOOLS: &[Tool] = &[
     web::WEB_FETCH,
     web::WEB_SEARCH,
     sql::RUN_SQL,
+    templates::SAVE_TOOL,
 ];
 
 struct Tool {
@@ -110,6 +120,8 @@ pub struct Context {
     pub max_output: usize,
     pub takes_pdfs: bool,
     pub kit: Rc<Kit>,
+    pub extras: Rc<Extras>,
+    pub services: Rc<Services>,
     pub caller: Weak<dyn Caller>,
     pub cancel: CancellationToken,
 }
@@ -140,7 +152,11 @@ impl Context {
 
 /// A call that is ready, and has touched nothing yet.
 pub struct Action {
-    pub tool: &'static str,
+    pub tool: String,
+    /// Its arguments after repair, if there is a hook to see them.
+    pub input: Option<Value>,
+    /// A hook's reason to ask the user.
+    pub doubt: Option<String>,
     /// What it is about, in a line: the path or the command.
     pub subject: String,
     pub effects: Vec<Effect>,
@@ -156,7 +172,16 @@ impl Action {
         effects: Vec<Effect>,
         run: impl Future<Output = Result<Output>> + 'static,
     ) -> Self {
-        Self { tool: tool.name, subject: subject.into(), effects, preview: None, run: Box::pin(run) }
+        Self::named(tool.name.into(), subject.into(), effects, run)
+    }
+
+    fn named(
+        tool: String,
+        subject: String,
+        effects: Vec<Effect>,
+        run: impl Future<Output = Result<Output>> + 'static,
+    ) -> Self {
+        Self { tool, input: None, doubt: None, subject, effects, preview: None, run: Box::pin(run) }
     }
 }
 
@@ -205,6 +230,11 @@ pub fn worktree_action(subject: &str) -> Action {
     Action::new(&task::TASK, subject, vec![Effect::Worktree], async { Ok(Output::default()) })
 }
 
+/// Whether it may name a tool that the user has added, here or in another project.
+pub fn is_added(name: &str) -> bool {
+    name.starts_with("mcp__") || name.starts_with(templates::PREFIX)
+}
+
 pub fn names() -> impl Iterator<Item = &'static str> {
     TOOLS.iter().map(|tool| tool.name)
 }
@@ -213,13 +243,26 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 pub fn prepare(name: &str, given: Map<String, Value>, context: Context) -> Result<Action> {
     // `functions.read`, `default_api:read`, `read<|channel|>commentary`
     let bare = name.split('<').next().and_then(|name| name.rsplit(['.', ':']).next()).unwrap_or(name);
+    let (extras, has_hooks) = (context.extras.clone(), !context.extras.hooks.0.is_empty());
+    let added = match extras.servers.split(name).or_else(|| extras.servers.split(bare)) {
+        Some(found) => {
+            Some(found.and_then(|(server, name)| mcp::prepare(server, name, given.clone(), context.clone())))
+        }
+        None => templates::prepare(bare, &given, &context),
+    };
+    if let Some(action) = added.transpose()?.filter(|action| context.kit.has(&action.tool)) {
+        return Ok(Action { input: has_hooks.then(|| given.into()), ..action });
+    }
     let tool = context.kit.tools().find(|tool| tool.is_called(bare)).with_context(|| {
         format!(
             "There is no tool {name}. The tools are: {}.",
             Vec::from_iter(context.kit.tools().map(|tool| tool.name)).join(", ")
         )
     })?;
-    (tool.prepare)(Arguments::repair(tool.parameters, given).map_err(|problem| tool.misuse(&problem))?, context)
+    let arguments = Arguments::repair(tool.parameters, given).map_err(|problem| tool.misuse(&problem))?;
+    let input = has_hooks.then(|| arguments.0.clone());
+    // Through `use_tool`, the inner call's count.
+    (tool.prepare)(arguments, context).map(|action| Action { input: action.input.or(input), ..action })
 }
 
 impl Tool {

@@ -14,7 +14,7 @@ use tokio::net::unix::pipe;
 
 use crate::{
     platform,
-    process::{Capture, Job, Server, Spill, Supervisor, describe_exit},
+    process::{Capture, Confinement, Job, Server, Spill, Supervisor, describe_exit},
 };
 
 /// Android kills an app's children beyond 32, counted over all apps.
@@ -58,6 +58,8 @@ pub struct Shell {
     supervisor: Rc<Supervisor>,
     spill: Spill,
     hidden_variables: Vec<String>,
+    /// For the model's commands.
+    pub confinement: Option<Rc<Confinement>>,
     /// These two are shared by all the agents of a session.
     background: Rc<RefCell<Vec<Background>>>,
     last_number: Rc<Cell<u64>>,
@@ -69,7 +71,7 @@ pub struct Shell {
 impl Shell {
     pub(super) fn new(root: PathBuf, supervisor: Rc<Supervisor>, spill: Spill, hidden_variables: Vec<String>) -> Self {
         let (background, last_number, own, taken) = Default::default();
-        Self { root, supervisor, spill, hidden_variables, background, last_number, own, taken }
+        Self { root, supervisor, spill, hidden_variables, confinement: None, background, last_number, own, taken }
     }
 
     /// For another agent of the same session.
@@ -88,6 +90,16 @@ impl Shell {
     }
 
     fn command(&self, line: &str) -> Result<Command> {
+        self.confined(self.own_command(line)?)
+    }
+
+    pub(super) fn confined(&self, mut command: Command) -> Result<Command> {
+        self.confinement.iter().try_for_each(|confinement| confinement.apply(&mut command, &self.root))?;
+        Ok(command)
+    }
+
+    /// For a line from the user's settings, which no sandbox holds.
+    pub fn own_command(&self, line: &str) -> Result<Command> {
         ensure!(line.len() <= MAX_COMMAND_BYTES, "the command is longer than 128 KiB; write it to a file and run that");
         let mut command = self.program(platform::command_shell()?);
         command.args(["-c", "--", line]);
@@ -95,7 +107,7 @@ impl Shell {
     }
 
     /// The first of these programs that is installed. The error names its package in Termux or in Debian.
-    pub(super) fn helper(&self, names: &[&str], termux: &str, debian: &str) -> Result<Command> {
+    pub fn helper(&self, names: &[&str], termux: &str, debian: &str) -> Result<Command> {
         let install = match platform::termux_prefix() {
             Some(_) => format!("pkg install {termux}"),
             None => format!("apt install {debian}"),
@@ -105,24 +117,18 @@ impl Shell {
     }
 
     /// Gives what it printed, which is also the error if it fails.
-    pub(super) async fn run_helper(
-        &self,
-        command: Command,
-        input: &str,
-        max_output: usize,
-        time: Duration,
-    ) -> Result<String> {
+    pub async fn run_helper(&self, command: Command, input: &str, max_output: usize, time: Duration) -> Result<String> {
         let ran = self.supervisor.run_into(Capture::new(max_output, self.spill.clone()), command, input, time).await?;
         let (status, output) = ran.with_context(|| format!("it was stopped after {} s", time.as_secs()))?;
         ensure!(status.success(), "{} [{}]", output.trim(), describe_exit(status));
         Ok(output.trim_end().into())
     }
 
-    pub(super) fn start_server(&self, line: &str) -> Result<(Server, pipe::Receiver, pipe::Sender)> {
-        Server::start(&self.supervisor, self.command(line)?)
+    pub fn start_server(&self, command: Command) -> Result<(Server, pipe::Receiver, pipe::Sender)> {
+        Server::start(&self.supervisor, command)
     }
 
-    fn program(&self, path: PathBuf) -> Command {
+    pub fn program(&self, path: PathBuf) -> Command {
         let mut command = Command::new(path);
         command
             .current_dir(&self.root)

@@ -81,7 +81,7 @@ impl Workspace {
                 (self.mysql(&address)?, format!("{start}{}\n", statement.text))
             }
         };
-        let run = self.shell.run_helper(command, &input, max_bytes, MAX_TIME);
+        let run = self.shell.run_helper(self.shell.confined(command)?, &input, max_bytes, MAX_TIME);
         let output = cancel.run_until_cancelled(run).await.context("interrupted; the server may still finish it")??;
         Ok(if output.is_empty() { "Done, with no rows.".into() } else { output })
     }

@@ -75,6 +75,7 @@ impl Agent {
         let Some(window) = self.active_model().facts.window else { return Ok(()) };
         let fill = self.fill();
         if fill.is_over(window) && fill.message_bytes > fill.room(window) {
+            self.announce_compaction(None).await;
             self.shrink(fill.room(window), None).await?;
         }
         Ok(())
@@ -98,6 +99,7 @@ impl Agent {
             // As a retry, since it voids what has been streamed.
             self.user.tell(Event::Retry { attempt: 1, delay_ms: 0, reason });
         }
+        self.announce_compaction(None).await;
         self.shrink(room, (message_bytes <= room).then_some("")).await
     }
 
@@ -120,6 +122,7 @@ impl Agent {
         let room = fill
             .room(model.facts.window.unwrap_or(ASSUMED_WINDOW))
             .min((fill.message_bytes / 4).max(4 * MIN_ROOM_BYTES));
+        self.announce_compaction(Some(focus)).await;
         let has_shrunk = self.shrink(room, Some(focus)).await.map_err(|error| match error.downcast::<Failure>() {
             Ok(failure) => anyhow!(failure.sentence(&model.provider, &model.id, "/compact")),
             Err(error) => error,
@@ -147,6 +150,9 @@ impl Agent {
         self.note_mode()?;
         let task = self.session.borrow().state.task().to_owned();
         self.recall(&task, room / 8)?;
+        if self.parent.is_none() {
+            self.start_hooks("compact", &Default::default()).await?;
+        }
         let (before, after) = (short_count(before), short_count(self.fill().tokens));
         self.user.notice(format!("compacted the context from {before} to about {after} tokens: {how}"));
         self.show_status();

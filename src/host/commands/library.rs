@@ -44,12 +44,7 @@ pub(super) fn skills(host: &Host) -> Vec<Choice> {
 }
 
 pub(super) fn has_command(host: &Host, name: &str) -> bool {
-    let has = |kind| {
-        host.agent()
-            .with_library(|library| library.items(kind))
-            .iter()
-            .any(|it| it.name.to_lowercase() == name.to_lowercase())
-    };
+    let has = |kind| host.agent().with_library(|library| library.items(kind)).iter().any(|it| it.answers_to(name));
     library::is_valid_name(name) && (has(Kind::Command) || has(Kind::Skill))
 }
 

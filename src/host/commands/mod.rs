@@ -2,6 +2,7 @@
 
 mod device;
 mod diff;
+mod extensions;
 mod library;
 mod memory;
 mod queue;
@@ -120,12 +121,18 @@ static COMMANDS: &[Command] = &[
     command("dream", "", "tidy the memory", Alone(|host, _| Box::pin(memory::dream(host)))),
     command("skills", "[WORDS]", "with agents, commands", Now(library::list)),
     command("skill", "NAME", "load a skill", Start(library::load)).completed_by(library::skills),
+    command("mcp", "[WHAT]", "MCP servers", Alone(|host, what| Box::pin(extensions::mcp(host, what))))
+        .completed_by(extensions::server_choices),
+    command("plugins", "[WHAT]", "list or install them", Alone(|host, what| Box::pin(extensions::plugins(host, what))))
+        .completed_by(extensions::plugin_choices),
     command("theme", "[NAME]", "change the colours", Run::Setting(&settings::THEME)),
     command("keymap", "[NAME]", "emacs or vi editing", Run::Setting(&settings::KEYMAP)),
     command("keys", "", "list the keys", Front(Request::ListKeys)),
     command("clear", "", "clear the screen", Front(Request::Clear)),
     command("exit", "", "leave", Front(Request::Exit)),
 ];
+
+const ALIASES: [(&str, &str); 2] = [("quit", "exit"), ("plugin", "plugins")];
 
 pub enum Outcome {
     Report(Report),
@@ -148,7 +155,7 @@ impl Outcome {
 }
 
 fn find(name: &str) -> Option<&'static Command> {
-    let name = if name.eq_ignore_ascii_case("quit") { "exit" } else { name };
+    let name = ALIASES.iter().find(|(alias, _)| name.eq_ignore_ascii_case(alias)).map_or(name, |(_, own)| own);
     COMMANDS.iter().find(|command| command.name.eq_ignore_ascii_case(name))
 }
 
@@ -161,7 +168,7 @@ pub(super) fn parse<'a>(host: &Host, text: &'a str) -> Option<Invocation<'a>> {
             && name.chars().all(|letter| letter.is_ascii_alphabetic())
             && !Path::new("/").join(name).exists()
     };
-    let is_custom = find(name).is_none() && library::has_command(host, name);
+    let is_custom = find(name).is_none() && (name.starts_with("mcp__") || library::has_command(host, name));
     (is_custom || find(name).is_some() || is_word()).then_some(Invocation { name, argument, is_custom })
 }
 
@@ -185,7 +192,9 @@ impl Invocation<'_> {
 
     pub(super) async fn run(self, host: &Host) -> Result<Outcome> {
         let (name, argument) = (self.name, self.argument.trim());
-        if self.is_custom {
+        if self.is_custom && name.starts_with("mcp__") {
+            return Box::pin(extensions::prompt(host, name, argument)).await;
+        } else if self.is_custom {
             return library::run_command(host, name, argument);
         }
         let command = find(name).ok_or_else(|| unknown(host, name))?;

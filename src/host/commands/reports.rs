@@ -39,6 +39,7 @@ pub(super) fn status(host: &Host, _: &str) -> Result<Report> {
         ("effort", agent.effort().map_or("the model's default".into(), |effort| effort.to_string())),
         ("mode", status.mode.to_string()),
         ("approval", status.approval.to_string()),
+        ("sandbox", host.opener.settings.sandbox.to_string()),
         ("context", filled(&status)),
         ("tokens", format!("{} in ({} cached), {} out", usage.input_tokens, usage.cached_tokens, usage.output_tokens)),
         ("cost", spent(&usage)),

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use futures_util::{FutureExt, future::ready};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use serde_json::{Value, json};
 use tokio::{
@@ -17,7 +18,7 @@ use tokio::{
 
 use super::MAX_FILE_BYTES;
 use crate::{
-    jsonrpc::Peer,
+    jsonrpc::{Framing, Peer},
     platform::files,
     process::{Server, describe_exit},
     workspace::Workspace,
@@ -94,15 +95,15 @@ impl Heard {
 
 impl Session {
     pub fn start(workspace: &Workspace, command: &str) -> Result<Self> {
-        let (server, input, output) = workspace.shell.start_server(command)?;
+        let (server, input, output) = workspace.shell.start_server(workspace.shell.own_command(command)?)?;
         let heard = watch::Sender::new(Heard::default());
         let listener = heard.clone();
         let handler = move |method: &str, params: &Value| {
             let mut reply = None;
             listener.send_modify(|heard| reply = heard.take(method, params));
-            reply
+            reply.map(|reply| ready(reply).boxed_local())
         };
-        let peer = Peer::start(input, output, Box::new(handler));
+        let peer = Peer::start(input, output, Framing::Headers, Rc::new(handler));
         let capabilities = json!({
             "textDocument": {"publishDiagnostics": {"versionSupport": true}, "diagnostic": {}, "synchronization": {"didSave": true}},
             "window": {"workDoneProgress": true},

@@ -1,0 +1,152 @@
+//! Running one hook, and reading its verdict.
+
+use std::{process::Command, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    task::spawn_local,
+    time::{sleep, timeout},
+};
+
+use super::{Hook, Moment};
+use crate::{
+    config::expand_with,
+    platform::files,
+    process::describe_exit,
+    protocol::{Lenient, clip, gist},
+    workspace::Workspace,
+};
+
+/// Above the largest file that `write` takes, which `updatedInput` may repeat.
+const MAX_OUTPUT_BYTES: u64 = 32 << 20;
+const MAX_CONTEXT_BYTES: usize = 20_000;
+const MAX_NAME_BYTES: usize = 80;
+/// What it has left running may hold its output open.
+const DRAIN_WAIT: Duration = Duration::from_millis(100);
+const BLOCKING: i32 = 2;
+
+#[derive(Default)]
+pub struct Outcome {
+    /// Reasons to refuse, or after a tool or an answer, to go on.
+    pub objections: Vec<String>,
+    /// Reasons to ask the user first.
+    pub doubts: Vec<String>,
+    /// For the model.
+    pub context: Vec<String>,
+    /// For the user.
+    pub notices: Vec<String>,
+    pub new_input: Option<Value>,
+    pub ends_turn: bool,
+}
+
+impl Outcome {
+    pub(super) fn and(mut self, mut other: Self) -> Self {
+        self.objections.append(&mut other.objections);
+        self.doubts.append(&mut other.doubts);
+        self.context.append(&mut other.context);
+        self.notices.append(&mut other.notices);
+        Self { new_input: other.new_input.or(self.new_input), ends_turn: self.ends_turn || other.ends_turn, ..self }
+    }
+}
+
+impl Hook {
+    fn prepared(&self, workspace: &Workspace) -> Result<Command> {
+        let mut command = match &self.arguments {
+            None => workspace.shell.own_command(&self.command)?,
+            Some(arguments) => {
+                let expand = |word: &String| expand_with(word, &self.variables);
+                let mut command = workspace.shell.program(expand(&self.command)?.into());
+                command.args(arguments.iter().map(expand).collect::<Result<Vec<_>>>()?);
+                command
+            }
+        };
+        command.envs(self.variables.clone());
+        Ok(command)
+    }
+
+    pub(super) async fn run(&self, mut input: Value, workspace: &Workspace) -> Outcome {
+        input["hook_event_name"] = format!("{:?}", self.moment).into();
+        let ran = async {
+            let (mut process, output, mut its_input) = workspace.shell.start_server(self.prepared(workspace)?)?;
+            // It need not read any of it.
+            spawn_local(async move { its_input.write_all(format!("{input}\n").as_bytes()).await });
+            let limit = self.timeout;
+            let finish = async move {
+                let (mut bytes, mut output) = (Vec::new(), output.take(MAX_OUTPUT_BYTES));
+                let ended = async {
+                    process.wait().await;
+                    sleep(DRAIN_WAIT).await;
+                };
+                tokio::select! {
+                    _ = output.read_to_end(&mut bytes) => drop(output),
+                    () = ended => {}
+                }
+                let status = process.wait().await.context("it was lost")?;
+                process.is_released = true;
+                anyhow::Ok((status, files::decode(&bytes), process.errors()))
+            };
+            if self.is_async {
+                spawn_local(timeout(limit, finish));
+                return Ok(Outcome::default());
+            }
+            match timeout(limit, finish)
+                .await
+                .ok()
+                .with_context(|| format!("it timed out after {} s", limit.as_secs_f32()))??
+            {
+                (status, output, _) if status.success() => self.read(output.trim()),
+                (status, _, errors) if status.code() == Some(BLOCKING) => {
+                    Ok(Outcome { objections: vec![reason(&errors)], ..Outcome::default() })
+                }
+                (status, _, errors) => bail!("{} {}", describe_exit(status), errors.lines().last().unwrap_or_default()),
+            }
+        };
+        ran.await.unwrap_or_else(|error| {
+            let failure =
+                format!("the {:?} hook `{}` failed: {error:#}", self.moment, gist(&self.command, MAX_NAME_BYTES));
+            let failure = vec![failure.trim_end().to_owned()];
+            Outcome {
+                objections: if self.moment.is_guard() { failure.clone() } else { Vec::new() },
+                notices: failure,
+                ..Outcome::default()
+            }
+        })
+    }
+
+    fn read(&self, output: &str) -> Result<Outcome> {
+        let mut outcome = Outcome::default();
+        // A shell's start-up file may print first.
+        let start = if output.starts_with('{') { Some(0) } else { output.find("\n{") };
+        let said: Value = match start.map(|start| serde_json::from_str(&output[start..])) {
+            Some(Ok(said)) if start == Some(0) || self.moment == Moment::PreToolUse => said,
+            Some(Err(_)) if self.moment == Moment::PreToolUse => bail!("its output is not valid JSON"),
+            _ => {
+                let is_for_model =
+                    matches!(self.moment, Moment::UserPromptSubmit | Moment::SessionStart) && !output.is_empty();
+                outcome.context.extend(is_for_model.then(|| clip(output, MAX_CONTEXT_BYTES).into()));
+                return Ok(outcome);
+            }
+        };
+        let own = &said["hookSpecificOutput"];
+        let why = [&own["permissionDecisionReason"], &said["reason"], &said["stopReason"], &said["systemMessage"]];
+        let why = reason(why.into_iter().find_map(Lenient::filled).unwrap_or_default());
+        outcome.ends_turn = said["continue"] == false;
+        match own["permissionDecision"].filled().unwrap_or(said["decision"].text()).to_lowercase().as_str() {
+            _ if outcome.ends_turn => outcome.notices.push(format!("a hook ends the turn: {why}")),
+            "deny" | "block" => outcome.objections.push(why),
+            "ask" => outcome.doubts.push(why),
+            "" | "allow" | "approve" | "defer" => {}
+            other => bail!("its decision {other:.20} is not allow, ask or deny"),
+        }
+        outcome.context.extend(own["additionalContext"].filled().map(|text| clip(text, MAX_CONTEXT_BYTES).into()));
+        outcome.notices.extend(said["systemMessage"].filled().map(|text| clip(text, MAX_CONTEXT_BYTES).into()));
+        outcome.new_input = Some(own["updatedInput"].clone()).filter(Value::is_object);
+        Ok(outcome)
+    }
+}
+
+fn reason(text: &str) -> String {
+    if text.is_empty() { "it gives no reason" } else { clip(text, MAX_CONTEXT_BYTES) }.into()
+}
