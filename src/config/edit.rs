@@ -139,17 +139,24 @@ fn withhold_headers(owner: &mut Value, key: &str, withheld: &mut Vec<String>) {
 /// Sets or removes the entry of that name in any JSON file, and keeps the rest as it is written. The entries are an
 /// object or a list, under `section` or as the whole file. Returns whether it was there.
 pub fn put_entry(file: &mut ConfigFile, section: &str, name: &str, value: Option<&Value>) -> Result<bool> {
-    let is_bare = file.json()?.fields().any(|(_, entry)| entry.at("command").is_string() || entry.at("url").is_string());
+    let is_bare =
+        file.json()?.fields().any(|(_, entry)| entry.at("command").is_string() || entry.at("url").is_string());
     let root = CstRootNode::parse(&file.text, &Default::default())?;
     let own = root.object_value().and_then(|top| property(&top, section));
     let was_there = if let Some(list) = root.array_value().or(own.as_ref().and_then(CstObjectProp::array_value)) {
-        let old = list.elements().into_iter().find(|entry| entry.to_serde_value().is_some_and(|it| it.at("name") == name));
-        let named = |value: &Value| [("name".into(), name.into())].into_iter().chain(value.as_object().cloned().unwrap_or_default()).collect();
+        let old =
+            list.elements().into_iter().find(|entry| entry.to_serde_value().is_some_and(|it| it.at("name") == name));
+        let named = |value: &Value| {
+            [("name".into(), name.into())].into_iter().chain(value.as_object().cloned().unwrap_or_default()).collect()
+        };
         value.into_iter().for_each(|value| drop(list.append(to_input(&Value::Object(named(value))))));
         old.map(|entry| entry.remove()).is_some()
     } else {
         let top = root.object_value_or_set();
-        let entries = own.map_or_else(|| if is_bare { top.clone() } else { top.object_value_or_set(section) }, |it| it.object_value_or_set());
+        let entries = own.map_or_else(
+            || if is_bare { top.clone() } else { top.object_value_or_set(section) },
+            |it| it.object_value_or_set(),
+        );
         let was_there = property(&entries, name).map(CstObjectProp::remove).is_some();
         value.into_iter().for_each(|value| drop(entries.append(name, to_input(value))));
         was_there

@@ -87,6 +87,7 @@ impl Guide<'_> {
         local.dedup_by(|a, b| a.base_url == b.base_url);
         let running = join_all(local.into_iter().map(|provider| self.models.probe(provider))).await;
         let (ready, keyless): (Vec<_>, Vec<_>) = others.into_iter().partition(Provider::is_usable);
+        let (signed_out, keyless): (Vec<_>, Vec<_>) = keyless.into_iter().partition(Provider::is_subscription);
         let state = |provider: &Provider| match provider.key_source() {
             Some(KeySource::Variable) => "key found",
             Some(KeySource::Stored) => "key stored",
@@ -100,6 +101,7 @@ impl Guide<'_> {
         let running = running.into_iter().flatten().map(|model| Choice::new(model.provider.name, "running here"));
         let device = self.offers_device.then(|| Choice::new(THIS_DEVICE, "no key, a download").labelled("this device"));
         let last = device.into_iter().chain([Choice::new(ANOTHER_SERVER, "by its address")]);
+        let last = last.chain(signed_out.iter().map(describe));
         ready.iter().map(describe).chain(running).chain(keyless.iter().map(describe)).chain(last).collect()
     }
 

@@ -20,8 +20,10 @@ fn gather<'a>(schema: &'a Value, path: Option<Vec<&'a str>>, found: &mut Vec<(&'
         match key.as_str() {
             MARK => {
                 let name = inner.as_str().filter(|name| HeaderName::try_from(*name).is_ok())?;
-                let is_plain = |kind: &Value| ["string", "integer", "boolean", "null"].contains(&kind.text());
-                let is_fit = !schema["type"].is_null() && schema["type"].one_or_many().iter().all(is_plain);
+                let kinds = Vec::from_iter(
+                    schema["type"].one_or_many().iter().map(Lenient::text).filter(|kind| *kind != "null"),
+                );
+                let is_fit = matches!(kinds[..], ["string" | "integer" | "boolean"]);
                 let is_new = found.iter().all(|(other, _)| !other.eq_ignore_ascii_case(name));
                 found.push((name, path.clone().filter(|path| is_fit && is_new && !path.is_empty())?));
             }

@@ -72,7 +72,8 @@ impl Template {
     /// For one that may be left out.
     fn default(&self, name: &str) -> Option<String> {
         let (parameter, required) = (self.parameter(name), self.entry.at("parameters").at("required").as_array());
-        let is_optional = *parameter.at("required") == false || required.is_some_and(|all| all.iter().all(|it| it != name));
+        let is_optional =
+            *parameter.at("required") == false || required.is_some_and(|all| all.iter().all(|it| it != name));
         Some(parameter.at("default")).filter(|it| !it.is_null()).map(Lenient::spelled).or(is_optional.then(String::new))
     }
 
