@@ -13,9 +13,10 @@ pub mod agent;
 
 pub mod tools;
 
+pub mod plugins;
+
 pub mod hooks;
 pub mod mcp;
-pub mod plugins;
 
 pub mod checkpoint;
 pub mod knowledge;

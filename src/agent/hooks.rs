@@ -189,11 +189,12 @@ impl Agent {
         cancel: &CancellationToken,
     ) -> Result<(Action, Option<String>), Output> {
         let mut outcome = self.consult_watchers(watchers, Moment::PreToolUse, || json!({}), cancel).await;
-        if let Some(objection) = told(&outcome.objections) {
-            return Err(Output::refusal(format!("Refused. {objection}")));
-        } else if cancel.is_cancelled() {
-            return Err(Output::refusal(NOT_RUN));
-        } else if let Some(Value::Object(input)) = outcome.new_input {
+        let refusal = |outcome: &Outcome| match told(&outcome.objections) {
+            Some(objection) => Some(Output::refusal(format!("Refused. {objection}"))),
+            None => cancel.is_cancelled().then(|| Output::refusal(NOT_RUN)),
+        };
+        refusal(&outcome).map_or(Ok(()), Err)?;
+        if let Some(Value::Object(input)) = outcome.new_input {
             let is_whole = watchers
                 .pairs
                 .iter()
@@ -204,6 +205,12 @@ impl Agent {
                 .ok_or(cannot("can only do so for one edit or one bash command.".into()))?
                 .map_err(|error| cannot(error.to_string()))?;
             outcome.context.push(format!("it has rewritten the call: {}", action.subject));
+            // The other guards have not seen this. There is no second rewriting.
+            let again = self
+                .consult_watchers(&self.watchers(watchers.id, &action), Moment::PreToolUse, || json!({}), cancel)
+                .await;
+            refusal(&again).map_or(Ok(()), Err)?;
+            outcome.doubts.extend(again.doubts);
         }
         action.doubt = outcome.doubts.pop();
         Ok((action, told(&outcome.context)))

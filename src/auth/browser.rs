@@ -60,8 +60,9 @@ impl Visit {
                 match self.read(text.trim().trim_matches(['"', '\'', '<', '>'])) {
                     Some(query) => return Ok(query),
                     None if text.trim().is_empty() => {}
-                    None => person
-                        .tell("That is not the address of this sign-in. It starts with http:// and has code= in it."),
+                    None => person.tell(
+                        "That is not the address of this sign-in. Open the link above, and paste all of where it ends.",
+                    ),
                 }
             }
             // The browser may still come back, unless the user has called it off.

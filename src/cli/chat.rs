@@ -7,7 +7,7 @@ use std::{
     rc::Rc,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use nix::poll::{PollFd, PollFlags, poll};
 
 use super::{Usage, flags::Flags, local, trust};
@@ -51,6 +51,10 @@ async fn converse(mut flags: Flags, supervisor: &Rc<Supervisor>, services: &Rc<S
     let may_ask = !flags.is_headless && terminal::is_interactive();
     let mut site = super::site()?;
     trust::settle_settings(&mut site, flags.trust, may_ask)?;
+    ensure!(
+        may_ask || !site.project.has_lost_guards(),
+        "this project's guard hooks would be off; read what has changed, then pass --trust"
+    );
     let mut models = site.models()?;
     let resumed =
         flags.resume.as_ref().map(|resume| site.reopen(resume, models.registry.redactor.clone())).transpose()?;

@@ -44,6 +44,7 @@ pub const MCP: Subcommand = Subcommand {
         ("logout NAME", "forget that"),
         ("--env KEY=VALUE", "add: for its command"),
         ("--header 'K: V'", "add: for its URL"),
+        ("--transport T", "add: not needed"),
         ("--project", "add: to .mcp.json here"),
         ("--trust", "the project's servers"),
         ("--json", "tools, call: as sent"),
@@ -109,7 +110,14 @@ fn add(site: &Site, name: &str, words: &[&str], given: &Given) -> Result<()> {
                 url.contains("${") || Url::try_from((*url).to_owned()).is_ok(),
                 "the address must start with https:// or http://, and hold no password"
             );
-            (json!({"type": "http", "url": url}), "headers", pairs(given.values("header"), ':')?)
+            (
+                json!({"type": given.value("transport").unwrap_or("http"), "url": url}),
+                "headers",
+                pairs(given.values("header"), ':')?,
+            )
+        }
+        [address] if address.ends_with("/mcp") && !site.workspace.join(address).exists() => {
+            bail!("an address starts with https://")
         }
         [command, arguments @ ..] => {
             (json!({"command": command, "args": arguments}), "env", pairs(given.values("env"), '=')?)

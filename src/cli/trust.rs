@@ -23,11 +23,11 @@ pub fn settle_settings(site: &mut Site, is_trusted: bool, may_ask: bool) -> Resu
     }
     let ask = || {
         let powers = if brought.is_some() { "run programs as you" } else { "allow commands" };
-        terminal::remark(&format!("This project has settings, which can {powers} and say where your keys go:"));
+        terminal::remark(&format!("This project has settings, which can\n{powers} and say where\nyour keys go:"));
         files.iter().for_each(|file| {
             terminal::remark(&format!("{}\n{}", file.name, file.text.replace("\r\n", "\n").trim_end()))
         });
-        let scripts = brought.iter().flat_map(|it| it.scripts.keys());
+        let scripts = brought.iter().flat_map(|it| it.scripts.0.keys());
         scripts.for_each(|script| terminal::remark(&format!("They run {}", files::show(&site.workspace, script))));
         terminal::confirm("Trust them?")
     };

@@ -1,23 +1,15 @@
 //! The files that bring MCP servers, hooks and command tools: where they are, and whose they are.
 
 use std::{
-    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use super::{ConfigFile, Project, plugins::Installed};
-use crate::{
-    platform::{self, files},
-    protocol::Lenient,
-};
-
-const MAX_HOOK_FILES: usize = 200;
-const MAX_SCRIPT_BYTES: u64 = 64 << 20;
-const SCRIPT_ENDINGS: [&str; 11] = ["sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb", "pl", "php", "lua"];
+use super::{ConfigFile, Project, Scripts, plugins::Installed};
+use crate::{platform::files, protocol::Lenient};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -32,6 +24,7 @@ pub struct Source {
     pub file: ConfigFile,
     /// The name and the folder of the plugin that it is part of.
     pub plugin: Option<(String, PathBuf)>,
+    pub is_projects: bool,
 }
 
 impl Source {
@@ -53,7 +46,7 @@ impl Source {
 
 /// Those in termigo's home, or in a project's `.termigo`.
 fn paths_in(folder: &Path) -> Vec<(Kind, PathBuf)> {
-    let entries = fs::read_dir(folder.join("hooks")).into_iter().flatten().flatten().take(MAX_HOOK_FILES);
+    let entries = fs::read_dir(folder.join("hooks")).into_iter().flatten().flatten();
     let is_json = |path: &PathBuf| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
     let mut hooks: Vec<_> = entries.map(|entry| entry.path()).filter(is_json).collect();
     hooks.sort_unstable();
@@ -62,7 +55,11 @@ fn paths_in(folder: &Path) -> Vec<(Kind, PathBuf)> {
 }
 
 pub(super) fn read(paths: Vec<(Kind, PathBuf)>) -> Result<Vec<Source>> {
-    let read = |(kind, path): (_, PathBuf)| Ok(Source { kind, file: ConfigFile::read(&path)?, plugin: None });
+    let read = |(kind, path): (_, PathBuf)| {
+        let is_missing_guard = kind == Kind::Hooks && path.is_symlink() && !path.exists();
+        ensure!(!is_missing_guard, "{} is a link to nothing; mend it, or remove it", path.display());
+        Ok(Source { kind, file: ConfigFile::read(&path)?, plugin: None, is_projects: false })
+    };
     let mut sources: Vec<_> = paths.into_iter().map(read).collect::<Result<_>>()?;
     sources.retain(|source| !source.file.text.trim().is_empty());
     Ok(sources)
@@ -75,7 +72,13 @@ pub fn load(home: &Path, project: &Project) -> Result<Vec<Source>> {
         sources.extend(plugin.sources(name, &super::plugins::folder(home, name))?);
     }
     sources.extend(read(paths_in(home))?);
-    sources.extend(project.trusted_extensions().iter().flat_map(|brought| brought.sources.clone()));
+    sources.extend(
+        project
+            .trusted_extensions()
+            .iter()
+            .flat_map(|brought| brought.sources.clone())
+            .map(|source| Source { is_projects: true, ..source }),
+    );
     Ok(sources)
 }
 
@@ -83,8 +86,7 @@ pub fn load(home: &Path, project: &Project) -> Result<Vec<Source>> {
 #[derive(Default)]
 pub struct Brought {
     pub sources: Vec<Source>,
-    /// The project's programs that its servers and hooks name, each with its digest.
-    pub scripts: BTreeMap<PathBuf, String>,
+    pub scripts: Scripts,
 }
 
 impl Brought {
@@ -92,34 +94,23 @@ impl Brought {
     pub(super) fn read(workspace: &Path, own_folder: Option<&Path>) -> Result<Self> {
         let shared = vec![(Kind::Servers, workspace.join(".mcp.json"))];
         let sources = read([shared, own_folder.map_or(Vec::new(), paths_in)].concat())?;
-        let mut words = Vec::new();
         // A command tool passes policy each time that it runs.
-        for source in sources.iter().filter(|source| source.kind != Kind::Tools) {
-            gather_words(&source.file.json().unwrap_or_default(), &mut words);
-        }
-        let script = |word: String| {
-            let name = word.strip_prefix("$CLAUDE_PROJECT_DIR/").or(word.strip_prefix("${CLAUDE_PROJECT_DIR}/"));
-            let path = files::resolve(&workspace.join(name.unwrap_or(&word).trim_end_matches([';', ')'])));
-            let has_ending = path.extension().is_some_and(|own| SCRIPT_ENDINGS.iter().any(|ending| own == *ending));
-            let is_script = path.starts_with(workspace) && (has_ending || platform::is_program(&path));
-            let file = is_script.then(|| files::open_regular(&path))?.ok()?;
-            Some((path, files::digest(std::io::Read::take(file, MAX_SCRIPT_BYTES)).ok()?))
-        };
-        Ok(Self { scripts: words.into_iter().filter_map(script).collect(), sources })
+        let unasked = sources
+            .iter()
+            .filter(|source| source.kind != Kind::Tools)
+            .map(|source| source.file.json().unwrap_or_default());
+        let entries = unasked
+            .map(|all| Scripts::named_in(if all.at("hooks").is_object() { all.at("hooks") } else { &all }, workspace));
+        Ok(Self { scripts: Scripts(entries.flat_map(|scripts| scripts.0).collect()), sources })
+    }
+
+    pub fn has_guards(&self) -> bool {
+        let is_guard = |text: String| text.contains("pretooluse") || text.contains("userpromptsubmit");
+        self.sources.iter().any(|source| source.kind == Kind::Hooks && is_guard(source.file.text.to_lowercase()))
     }
 
     pub(super) fn digest(&self) -> String {
         let texts: Vec<_> = self.sources.iter().map(|source| (&source.file.name, &source.file.text)).collect();
-        files::digest_of(format!("{texts:?}{:?}", self.scripts).as_bytes())
+        files::digest_of(format!("{texts:?}{:?}", self.scripts.0).as_bytes())
     }
-}
-
-fn gather_words(value: &Value, words: &mut Vec<String>) {
-    words.extend(
-        value
-            .filled()
-            .into_iter()
-            .flat_map(|text| [shlex::split(text).unwrap_or_default(), vec![text.into()]].concat()),
-    );
-    value.items().iter().chain(value.fields().map(|(_, inner)| inner)).for_each(|inner| gather_words(inner, words));
 }

@@ -8,6 +8,7 @@ mod keys;
 pub mod plugins;
 mod project;
 mod rule;
+mod scripts;
 mod variables;
 
 use std::{
@@ -26,6 +27,7 @@ pub use file::{ConfigFile, MAX_CONFIG_BYTES};
 pub use keys::{Keys, REDACTED, Redactor, login_path};
 pub use project::Project;
 pub use rule::Rule;
+pub use scripts::Scripts;
 pub use variables::{SEARCH_KEY_VARIABLE, carries_secret, expand, expand_with, variables_in};
 
 use crate::protocol::{Approval, Effort, Keymap, Protocol, Sandbox, Theme, ToolList};

@@ -5,12 +5,12 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    ConfigFile,
+    ConfigFile, MAX_CONFIG_BYTES,
     extensions::{self, Kind, Source},
 };
 use crate::{platform::files, protocol::Lenient};
@@ -74,8 +74,9 @@ impl Installed {
         let _lock = files::lock_alone(&home.join("plugins.lock"));
         let (mut installed, path) = (Self::read(home)?, home.join("plugins.json"));
         change(&mut installed);
-        files::write_private(&path, &serde_json::to_vec_pretty(&installed)?)
-            .map_err(|error| files::unwritable_home(home, &error))
+        let bytes = serde_json::to_vec_pretty(&installed)?;
+        ensure!(bytes.len() as u64 <= MAX_CONFIG_BYTES, "{} would be too large; remove a plugin", path.display());
+        files::write_private(&path, &bytes).map_err(|error| files::unwritable_home(home, &error))
     }
 
     pub fn enabled(&self) -> impl Iterator<Item = (&String, &Plugin)> {
@@ -104,7 +105,7 @@ impl Plugin {
             )?);
             for inline in self.manifest.at(key).one_or_many().iter().filter(|it| it.is_object()) {
                 let file = ConfigFile { name: format!("the plugin {name}"), text: inline.to_string() };
-                sources.push(Source { kind, file, plugin: None });
+                sources.push(Source { kind, file, plugin: None, is_projects: false });
             }
         }
         Ok(sources.into_iter().map(|source| Source { plugin: Some((name.into(), root.into())), ..source }).collect())

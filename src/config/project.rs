@@ -73,6 +73,11 @@ impl Project {
         self.brought.as_ref().filter(|_| self.trusted_extensions().is_none())
     }
 
+    /// The user relies on hooks that no longer count.
+    pub fn has_lost_guards(&self) -> bool {
+        self.grants.trusted_extensions.is_some() && self.untrusted_extensions().is_some_and(Brought::has_guards)
+    }
+
     pub fn trust(&mut self) -> Result<()> {
         let digests = (self.digest(), self.brought.as_ref().map(Brought::digest));
         self.change(|grants| (grants.trusted, grants.trusted_extensions) = digests)

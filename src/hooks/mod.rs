@@ -12,7 +12,10 @@ use serde_json::Value;
 pub use run::Outcome;
 
 use crate::{
-    config::extensions::{Kind, Source},
+    config::{
+        Scripts,
+        extensions::{Kind, Source},
+    },
     protocol::Lenient,
     workspace::Workspace,
 };
@@ -64,6 +67,7 @@ pub struct Hook {
     timeout: Duration,
     is_async: bool,
     variables: Vec<(&'static str, String)>,
+    pub scripts: Scripts,
 }
 
 #[derive(Default)]
@@ -75,7 +79,8 @@ impl Hook {
         seconds: f64,
         matcher: &str,
         entry: &Value,
-        variables: &[(&'static str, String)],
+        source: &Source,
+        workspace: &Workspace,
     ) -> Result<Self> {
         let seconds = entry.at("timeout").as_f64().filter(|own| *own > 0.0).unwrap_or(seconds);
         let hook = Self {
@@ -86,8 +91,20 @@ impl Hook {
             condition: entry.at("if").text().into(),
             timeout: Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX),
             is_async: *entry.at("async") == true || *entry.at("asyncRewake") == true,
-            variables: variables.into(),
+            variables: source.variables(&workspace.home, &workspace.root),
+            scripts: if source.plugin.is_none() {
+                Scripts::named_in(entry, &workspace.root)
+            } else {
+                Scripts::default()
+            },
         };
+        let is_rule =
+            matcher.split_once('(').is_some_and(|(name, _)| ["Bash", "Read", "Edit", "Write"].contains(&name))
+                && matcher.ends_with(')');
+        ensure!(
+            !is_rule || hook.matches("Bash") || matcher.contains('|'),
+            "the matcher {matcher} is a rule; give the tool's name, and the rule as \"if\""
+        );
         hook.test("").map(|_| hook)
     }
 
@@ -103,7 +120,14 @@ impl Hook {
         Ok(pattern.ok().with_context(|| format!("the matcher {matcher} is no regular expression"))?.is_match(name))
     }
 
-    pub fn line(&self) -> String {
+    /// When it runs, and what.
+    pub fn summary(&self) -> String {
+        let when =
+            Vec::from_iter([format!("{:?}", self.moment), self.matcher.clone(), self.condition.clone()]).join(" ");
+        format!("{}: {}", when.trim_end(), self.line())
+    }
+
+    fn line(&self) -> String {
         Vec::from_iter([&self.command].into_iter().chain(self.arguments.iter().flatten()).map(String::as_str)).join(" ")
     }
 
@@ -117,10 +141,12 @@ impl Hooks {
     pub fn new(sources: &[Source], workspace: &Workspace) -> Result<(Self, Vec<String>)> {
         let (mut all, mut notices) = (Vec::new(), Vec::new());
         for source in sources.iter().filter(|source| source.kind == Kind::Hooks) {
-            let (name, variables) = (&source.file.name, source.variables(&workspace.home, &workspace.root));
+            let name = &source.file.name;
             let content = source.content("hooks")?;
             ensure!(content.is_object() || content.is_null(), "{name}: expected {{\"hooks\": {{EVENT: [...]}}}}");
-            for (event, groups) in content.fields().filter(|(_, groups)| !groups.is_string()) {
+            for (event, groups) in
+                content.fields().filter(|(key, _)| !["description", "$schema"].contains(&key.as_str()))
+            {
                 let Some((moment, seconds)) =
                     MOMENTS.into_iter().find(|(own, _)| format!("{own:?}").eq_ignore_ascii_case(event))
                 else {
@@ -140,9 +166,9 @@ impl Hooks {
                         Vec::from_iter(group.at("matcher").one_or_many().iter().map(Lenient::spelled)).join("|");
                     for entry in entries.one_or_many() {
                         match entry.at("type").filled().unwrap_or("command") {
-                            "command" => {
-                                all.push(Hook::new(moment, seconds, &matcher, entry, &variables).context(name.clone())?)
-                            }
+                            "command" => all.push(
+                                Hook::new(moment, seconds, &matcher, entry, source, workspace).context(name.clone())?,
+                            ),
                             kind => {
                                 notices.push(format!("{name}: termigo runs no hook of the type {kind}, as for {event}"))
                             }

@@ -3,7 +3,7 @@
 use std::{process::Command, time::Duration};
 
 use anyhow::{Context, Result, bail};
-use serde_json::Value;
+use serde_json::{Deserializer, Value};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     task::spawn_local,
@@ -53,6 +53,7 @@ impl Outcome {
 
 impl Hook {
     fn prepared(&self, workspace: &Workspace) -> Result<Command> {
+        self.scripts.ensure_unchanged()?;
         let mut command = match &self.arguments {
             None => workspace.shell.own_command(&self.command)?,
             Some(arguments) => {
@@ -117,11 +118,16 @@ impl Hook {
 
     fn read(&self, output: &str) -> Result<Outcome> {
         let mut outcome = Outcome::default();
-        // A shell's start-up file may print first.
+        // A shell's start-up file may print first, and of several objects the last counts.
         let start = if output.starts_with('{') { Some(0) } else { output.find("\n{") };
-        let said: Value = match start.map(|start| serde_json::from_str(&output[start..])) {
-            Some(Ok(said)) if start == Some(0) || self.moment == Moment::PreToolUse => said,
-            Some(Err(_)) if self.moment == Moment::PreToolUse => bail!("its output is not valid JSON"),
+        let all =
+            start.map(|start| Deserializer::from_str(&output[start..]).into_iter().collect::<Result<Vec<Value>, _>>());
+        let has_verdict =
+            ["\"decision\"", "\"permissionDecision\"", "\"continue\""].iter().any(|key| output.contains(key));
+        let is_meant = has_verdict || (start.is_some() && self.moment == Moment::PreToolUse);
+        let said = match all.map(|all| all.ok()?.pop()) {
+            Some(Some(said)) if start == Some(0) || is_meant => said,
+            _ if is_meant && self.moment.is_guard() => bail!("its output is not valid JSON"),
             _ => {
                 let is_for_model =
                     matches!(self.moment, Moment::UserPromptSubmit | Moment::SessionStart) && !output.is_empty();
@@ -133,12 +139,14 @@ impl Hook {
         let why = [&own["permissionDecisionReason"], &said["reason"], &said["stopReason"], &said["systemMessage"]];
         let why = reason(why.into_iter().find_map(Lenient::filled).unwrap_or_default());
         outcome.ends_turn = said["continue"] == false;
-        match own["permissionDecision"].filled().unwrap_or(said["decision"].text()).to_lowercase().as_str() {
-            _ if outcome.ends_turn => outcome.notices.push(format!("a hook ends the turn: {why}")),
-            "deny" | "block" => outcome.objections.push(why),
-            "ask" => outcome.doubts.push(why),
-            "" | "allow" | "approve" | "defer" => {}
-            other => bail!("its decision {other:.20} is not allow, ask or deny"),
+        outcome.notices.extend(outcome.ends_turn.then(|| format!("a hook ends the turn: {why}")));
+        for decision in [&own["permissionDecision"], &said["permissionDecision"], &said["decision"]] {
+            match decision.text().to_lowercase().as_str() {
+                "deny" | "block" if !outcome.ends_turn => outcome.objections = vec![why.clone()],
+                "ask" => outcome.doubts = vec![why.clone()],
+                "" | "allow" | "approve" | "defer" | "deny" | "block" => {}
+                other => bail!("its decision {other:.20} is not allow, ask or deny"),
+            }
         }
         outcome.context.extend(own["additionalContext"].filled().map(|text| clip(text, MAX_CONTEXT_BYTES).into()));
         outcome.notices.extend(said["systemMessage"].filled().map(|text| clip(text, MAX_CONTEXT_BYTES).into()));

@@ -159,8 +159,7 @@ impl Opener {
             Workspace::new(root.clone(), home.clone(), self.supervisor.clone(), self.hidden_variables.clone());
         let mut places = Places::new(root, home, &workspace.spill.prefix());
         places.skill_folders = [library::Kind::Skill.users_folders(home), vec![plugins::folder(home, "")]].concat();
-        places.scripts =
-            self.project.borrow().trusted_extensions().iter().flat_map(|it| it.scripts.keys().cloned()).collect();
+        places.scripts = self.extras.scripts();
         places.sandbox = self.confinement.as_ref().map(|it| (it.profile, it.writable.clone()));
         workspace.shell.confinement.clone_from(&self.confinement);
         let mut policy = Policy::new(places, &settings.permissions, settings.approval.unwrap_or_default())?;

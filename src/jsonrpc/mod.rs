@@ -28,6 +28,8 @@ pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 pub const MAX_UNASKED_BYTES: usize = 64 << 20;
 /// What handling a message costs, as so many bytes.
 pub const MESSAGE_WEIGHT: usize = 500;
+/// In one message. Each takes some 80 bytes, however short it is written.
+const MAX_VALUES: usize = 300_000;
 const MAX_UNSENT: usize = 64;
 const MAX_OPEN_REQUESTS: usize = 1000;
 const MAX_FAULT_BYTES: usize = 2000;
@@ -54,6 +56,18 @@ pub fn call(id: Option<u64>, method: &str, params: Value) -> Value {
     let mut message = json!({"jsonrpc": "2.0", "method": method, "params": params});
     id.into_iter().for_each(|id| message["id"] = id.into());
     message
+}
+
+/// Null if it is not JSON.
+pub fn parse(bytes: &[u8]) -> Result<Value> {
+    let (mut values, mut is_in_text, mut is_escaped) = (0, false, false);
+    for byte in bytes.iter().take(if bytes.len() > MAX_VALUES { usize::MAX } else { 0 }) {
+        is_in_text ^= *byte == b'"' && !is_escaped;
+        is_escaped = *byte == b'\\' && !is_escaped;
+        values += usize::from(!is_in_text && b",[{".contains(byte));
+    }
+    ensure!(values <= MAX_VALUES, "it sent a message of over {MAX_VALUES} values");
+    Ok(serde_json::from_slice(bytes).ok().filter(Value::is_object).unwrap_or_default())
 }
 
 pub fn result_of(mut reply: Value) -> Result<Value> {
@@ -114,11 +128,9 @@ impl Peer {
     fn take(self: &Rc<Self>, bytes: &[u8], handler: &Handler) -> Result<()> {
         self.unasked_bytes.update(|sum| sum + bytes.len() + MESSAGE_WEIGHT);
         ensure!(self.unasked_bytes.get() <= MAX_UNASKED_BYTES, "it floods its output");
-        let message: Value = match serde_json::from_slice(bytes) {
-            // Servers print their banners there.
-            Err(_) if self.framing == Framing::Lines => return Ok(()),
-            message => message?,
-        };
+        let message = parse(bytes)?;
+        // Between lines, servers print their banners.
+        ensure!(message.is_object() || self.framing == Framing::Lines, "it does not speak the protocol");
         if !message["method"].is_string() {
             let caller = message["id"].as_u64().and_then(|id| self.waiting.borrow_mut().remove(&id));
             let _ = caller.map(|caller| caller.send(message));

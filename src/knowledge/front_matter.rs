@@ -4,6 +4,10 @@ use std::collections::BTreeMap;
 
 use saphyr_parser::{Event, Parser, ScalarStyle, ScanError};
 
+use crate::protocol::words::has_word;
+
+const AGENT_KEYS: &str = "name description tools disallowedtools model color permissionmode skills";
+
 /// The top level's texts, by their keys in lower case. A list's items are joined by commas.
 pub type Fields = BTreeMap<String, String>;
 
@@ -15,7 +19,8 @@ pub fn split(text: &str) -> Result<(Fields, &str), String> {
     let head: String = lines.take_while(|line| line.trim_end() != "---").collect();
     let rest = Some(&text[first.len() + head.len()..]).filter(|rest| !rest.is_empty());
     let body = rest.ok_or("its front matter has no closing --- line")?[3..].trim();
-    let fields = parse(&head).or_else(|error| parse(&quoted(&head)).map_err(|_| error));
+    let fields = parse(&head)
+        .or_else(|error| parse(&quoted(&head)).or_else(|_| parse(&quoted(&folded(&head)))).map_err(|_| error));
     Ok((
         fields.map_err(|error| format!("line {} is not valid YAML: {}", error.marker().line() + 1, error.info()))?,
         body,
@@ -31,6 +36,18 @@ fn quoted(head: &str) -> String {
         _ => format!("{line}\n"),
     };
     head.lines().map(quote).collect()
+}
+
+/// They also accept a description that runs on over several lines with no indent, such as examples of a dialogue.
+fn folded(head: &str) -> String {
+    let (mut text, mut is_in_description) = (String::new(), false);
+    for line in head.lines() {
+        let key =
+            line.split_once(':').map(|(key, _)| key).filter(|key| !key.starts_with(' ') && has_word(AGENT_KEYS, key));
+        is_in_description = key.map_or(is_in_description, |key| key == "description");
+        text.extend([if is_in_description && key.is_none() { " " } else { "\n" }, line]);
+    }
+    text
 }
 
 fn parse(yaml: &str) -> Result<Fields, ScanError> {

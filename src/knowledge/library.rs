@@ -201,9 +201,12 @@ impl Library<'_> {
 pub fn of_plugin(kind: Kind, name: &str, plugin: &Plugin, root: &Path) -> Vec<Item> {
     let (mut items, key) = (Vec::new(), format!("{}s", kind.noun()));
     let mut add = |name, path| items.push(Item { name, path, project: None, is_plugins: true });
-    if kind == Kind::Skill && root.join(SKILL_FILE).exists() {
-        add(name.into(), root.join(SKILL_FILE));
-    }
+    let own_file = fs::read_dir(root)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .find(|entry| entry.file_name().eq_ignore_ascii_case(SKILL_FILE));
+    own_file.filter(|_| kind == Kind::Skill).into_iter().for_each(|file| add(name.into(), file.path()));
     for place in plugin.places(root, &key, &key).into_iter().filter(|place| place != root) {
         let stem = place.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let mut add = |own: String, path| add(format!("{name}:{own}"), path);

@@ -20,8 +20,11 @@ pub async fn answer(server: &str, request: &Value, person: Option<&dyn Person>) 
     }
     let text = format!("The MCP server {server} asks: {}\n{url}", clip(request["message"].text(), MAX_TEXT_BYTES));
     let options = [if is_visit { "Open it" } else { "Answer" }, "Decline"].map(str::to_owned);
-    let agrees =
-        |said: &str| [options[0].as_str(), "y", "yes", ""].iter().any(|yes| yes.eq_ignore_ascii_case(said.trim()));
+    let is_one_of = |said: &str, words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(said.trim()));
+    // A form sends nothing until it is filled in.
+    let agrees = |said: &str| {
+        if is_visit { is_one_of(said, &[&options[0], "y", "yes"]) } else { !is_one_of(said, &[&options[1], "n", "no"]) }
+    };
     match person.ask(text.trim_end(), &options).await {
         None => json!({"action": "cancel"}),
         Some(said) if !agrees(&said) => json!({"action": "decline"}),

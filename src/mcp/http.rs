@@ -200,7 +200,7 @@ impl Endpoint {
     async fn reply_in(&self, mut response: Response<'_>, id: &Value, handler: &Handler) -> Result<Value> {
         if !response.header("content-type").is_some_and(|kind| kind.starts_with("text/event-stream")) {
             let body = response.bytes(MAX_MESSAGE_BYTES).await?;
-            let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
+            let reply = jsonrpc::parse(&body)?;
             let is_reply = reply["error"].is_object() || (response.is_success() && reply.get("result").is_some());
             let said = response
                 .header("location")
@@ -260,7 +260,7 @@ impl Endpoint {
             while let Some(event) = events.decoder.next(&mut rest) {
                 events.bytes += MESSAGE_WEIGHT;
                 let message: Value = match event.ok().context("it sent a message of over 16 MiB")? {
-                    SseEvent::Message(event) => serde_json::from_str(&event.data).unwrap_or_default(),
+                    SseEvent::Message(event) => jsonrpc::parse(event.data.as_bytes())?,
                     SseEvent::Retry(milliseconds) => {
                         events.retry = Duration::from_millis(milliseconds.into()).max(MIN_RETRY);
                         continue;

@@ -29,12 +29,14 @@ use crate::{
         extensions::{Kind, Source},
         login_path,
     },
-    jsonrpc::{Fault, MAX_MESSAGE_BYTES},
+    jsonrpc::{Fault, MAX_MESSAGE_BYTES, MESSAGE_WEIGHT},
     platform::files,
     protocol::Lenient,
     workspace::Workspace,
 };
 
+/// Some thousand tools.
+const MAX_LIST_BYTES: usize = 6 << 20;
 const MAX_PAGES: usize = 1000;
 const HEADER_MISMATCH: i64 = -32020;
 
@@ -65,10 +67,9 @@ impl Servers {
     pub fn new(sources: &[Source], around: Surroundings) -> (Self, Vec<String>) {
         let (around, mut all, mut problems) = (Rc::new(around), Vec::<Rc<Server>>::new(), Vec::new());
         for source in sources.iter().filter(|source| source.kind == Kind::Servers) {
-            let variables = source.variables(&around.workspace.home, &around.workspace.root);
             let entries = source.content("mcpServers").map_err(|error| problems.push(format!("{error:#}")));
             for (name, entry) in entries.iter().flat_map(Lenient::fields).filter(|(name, _)| *name != "$schema") {
-                match Spec::new(name, entry, source, variables.clone()) {
+                match Spec::new(name, entry, source, &around.workspace) {
                     Err(error) => problems.push(format!("{}: ignoring the server {name}: {error}", source.file.name)),
                     Ok(spec) => {
                         all.retain(|other| !other.spec.name.eq_ignore_ascii_case(&spec.name));
@@ -203,14 +204,9 @@ impl Server {
                 Err(error) if error.is::<Fault>() && (!is_declared || key != ability) => break,
                 page => page?,
             };
-            bytes += page.to_string().len();
-            ensure!(
-                bytes <= MAX_MESSAGE_BYTES,
-                "{} lists over {} MiB of {what}",
-                self.spec.name,
-                MAX_MESSAGE_BYTES >> 20
-            );
-            items.extend_from_slice(page[key].items());
+            bytes += page.to_string().len() + page[key].items().len() * MESSAGE_WEIGHT;
+            ensure!(bytes <= MAX_LIST_BYTES, "{} lists over {} MiB of {what}", self.spec.name, MAX_LIST_BYTES >> 20);
+            items.extend(page[key].items().iter().filter(|item| item.is_object()).cloned());
             let Some(cursor) = page["nextCursor"].filled() else { break };
             params = json!({"cursor": cursor});
         }

@@ -152,11 +152,18 @@ impl Guard {
             "it needs the user to sign in, with `/mcp login {0}` or `termigo mcp login {0}`",
             self.name
         );
+        auth::ensure_private(self.url.split('?').next().unwrap_or_default())?;
         let (own, issuing) = self.discover(challenge).await?;
         let issuer = issuing["issuer"].text();
         // A client's id and secret belong to whoever issued them.
-        let earlier =
-            Login::load(&self.path).ok().flatten().filter(|earlier| earlier.issuer == issuer).unwrap_or_default();
+        let earlier = Login::load(&self.path).ok().flatten();
+        let has_moved = earlier.as_ref().is_some_and(|earlier| earlier.issuer != issuer);
+        ensure!(
+            !has_moved || self.client_id.is_empty(),
+            "it now signs in at {issuer:.100}; check oauth.clientId, then run `termigo mcp logout {}`",
+            self.name
+        );
+        let earlier = earlier.filter(|_| !has_moved).unwrap_or_default();
         let supported = Vec::from_iter(own["scopes_supported"].items().iter().map(Lenient::text)).join(" ");
         let needed = challenge.scope.as_ref().unwrap_or(if self.scope.is_empty() { &supported } else { &self.scope });
         let offline = if has(&issuing["scopes_supported"], OFFLINE) { OFFLINE } else { "" };

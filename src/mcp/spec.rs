@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
 
 use crate::{
-    config::{expand_with, extensions::Source},
+    config::{Scripts, expand_with, extensions::Source},
     platform::{self, files},
     protocol::Lenient,
     workspace::Workspace,
@@ -21,6 +21,7 @@ pub struct Spec {
     pub entry: Value,
     /// The file that it stands in.
     pub origin: String,
+    pub scripts: Scripts,
     variables: Vec<(&'static str, String)>,
 }
 
@@ -35,15 +36,12 @@ pub fn plain_name(name: &str) -> String {
 }
 
 impl Spec {
-    pub(super) fn new(
-        name: &str,
-        entry: &Value,
-        source: &Source,
-        variables: Vec<(&'static str, String)>,
-    ) -> Result<Self> {
+    pub(super) fn new(name: &str, entry: &Value, source: &Source, workspace: &Workspace) -> Result<Self> {
+        let variables = source.variables(&workspace.home, &workspace.root);
+        let scripts = if source.is_projects { Scripts::named_in(entry, &workspace.root) } else { Scripts::default() };
         let name =
             plain_name(&source.plugin.as_ref().map_or(name.into(), |(plugin, _)| format!("plugin_{plugin}_{name}")));
-        let spec = Self { name, entry: entry.clone(), origin: source.file.name.clone(), variables };
+        let spec = Self { name, entry: entry.clone(), origin: source.file.name.clone(), scripts, variables };
         ensure!(!spec.name.is_empty(), "its name needs a Latin letter or a digit");
         ensure!(spec.is_local() || entry.at("url").is_string() || !spec.is_enabled(), "it needs a command or a url");
         Ok(spec)
@@ -78,8 +76,7 @@ impl Spec {
 
     pub(super) fn digest(&self) -> String {
         // The same command may be another program in another project.
-        let place = (self.origin.ends_with(".mcp.json") || self.origin.contains(".termigo/")).then_some(&self.origin);
-        files::digest_of(format!("{}{place:?}", self.entry).as_bytes())
+        files::digest_of(format!("{} {} {}", self.name, self.origin, self.entry).as_bytes())
     }
 
     pub(super) fn timeout(&self) -> Duration {
@@ -103,6 +100,7 @@ impl Spec {
     }
 
     pub(super) fn command(&self, workspace: &Workspace) -> Result<Command> {
+        self.scripts.ensure_unchanged()?;
         let mut words = self.words().iter().map(|word| self.expand(word)).collect::<Result<Vec<_>>>()?;
         // People write the whole line as the command.
         if let [line] = words.as_slice()

@@ -6,12 +6,13 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use super::{Manager, unpack};
 use crate::{
     config::plugins::{Origin, within},
+    knowledge::library::SKILL_FILE,
     net::{self, Download},
     platform::files,
 };
@@ -40,9 +41,10 @@ pub struct Fetched {
 impl Manager<'_> {
     /// From a path, an address, or GitHub's `OWNER/REPOSITORY`, with `#REVISION` after a repository.
     pub(super) fn origin(&self, typed: &str) -> Option<Origin> {
-        let path = self.workspace.locate(typed);
+        let mut path = self.workspace.locate(typed);
+        path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(SKILL_FILE)).then(|| path.pop());
         let is_bare_name =
-            !typed.contains(['/', '.']) && !path.join(".claude-plugin").exists() && !path.join("SKILL.md").exists();
+            !typed.contains(['/', '.']) && !path.join(".claude-plugin").exists() && !path.join(SKILL_FILE).exists();
         if path.exists() && !is_bare_name {
             let is_git = path.join("HEAD").is_file() && path.join("objects").is_dir();
             return Some(Origin { place: files::resolve(&path).display().to_string(), is_git, ..Origin::default() });
@@ -67,6 +69,11 @@ impl Manager<'_> {
             .and_then(|()| tempfile::Builder::new().prefix("fetching-").tempdir_in(home));
         let scratch = scratch.map_err(|error| files::unwritable_home(home, &error))?;
         let (raw, folder, mut archive_digest) = (scratch.path().join("raw"), scratch.path().join("ready"), None);
+        let is_open = ["http://", "git://", "ftp://"].iter().any(|scheme| place.to_lowercase().starts_with(scheme));
+        ensure!(
+            !is_open || net::is_loopback(place),
+            "anybody on the way could change it; use an https address, or download it yourself"
+        );
         let top = if origin.is_git {
             self.workspace.shell.helper(&["git"], "git", "git")?;
             let mut command = self.workspace.shell.helper(&["sh"], "dash", "dash")?;
@@ -98,9 +105,6 @@ impl Manager<'_> {
     async fn file(&self, place: &str, target: &Path) -> Result<Vec<u8>> {
         let mut path = Path::new(place);
         if place.contains("://") {
-            if !place.starts_with("https://") && !net::is_loopback(place) {
-                bail!("anybody on the way could change it; use an https address, or download it yourself");
-            }
             let wanted = Download { url: place, target, max_bytes: unpack::MAX_BYTES, sha256: None };
             net::download(self.settings, &wanted, &mut |_, _| ()).await?;
             path = target;

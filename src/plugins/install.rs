@@ -19,9 +19,10 @@ use crate::{
     hooks::Hooks,
     knowledge::library,
     platform::files,
-    protocol::Lenient,
+    protocol::{Lenient, words::has_word},
 };
 
+const MANIFEST_KEYS: &str = "name version description dependencies strict skills commands agents hooks mcpservers";
 const MAX_AT_ONCE: usize = 32;
 
 struct Staged {
@@ -50,6 +51,7 @@ impl Manager<'_> {
         );
         let mut manifest = offer.as_ref().map_or(json!({}), |offer| offer.entry.clone());
         own.fields().for_each(|(key, value)| manifest[key] = value.clone());
+        manifest.as_object_mut().into_iter().for_each(|fields| fields.retain(|key, _| has_word(MANIFEST_KEYS, key)));
         let name = offer.as_ref().map(|offer| offer.name()).or(manifest.at("name").filled()).unwrap_or(&fetched.name);
         let (name, registry) = (checked_name(name)?, offer.map(|offer| offer.registry).unwrap_or_default());
         Ok(Staged {
@@ -67,7 +69,7 @@ impl Manager<'_> {
             lines.extend((!names.is_empty()).then(|| format!("{}s: {}", kind.noun(), names.join(", "))));
         }
         let (hooks, notices) = Hooks::new(&sources, self.workspace)?;
-        lines.extend(hooks.0.iter().map(|hook| format!("runs at {:?}: {}", hook.moment, hook.line())));
+        lines.extend(hooks.0.iter().map(|hook| format!("runs at {}", hook.summary())));
         for source in sources.iter().filter(|source| source.kind == Kind::Servers) {
             lines.extend(
                 source.content("mcpServers")?.fields().map(|(name, entry)| format!("MCP server {name}: {entry}")),
@@ -104,7 +106,10 @@ impl Manager<'_> {
             true => old.origin.place != first.plugin.origin.place,
             false => old.registry != first.plugin.registry,
         };
-        let is_taken = Installed::read(&self.workspace.home)?.plugins.get(&first.name).is_some_and(is_other);
+        let old = Installed::read(&self.workspace.home)?.plugins.remove(&first.name);
+        let is_unpinned = old.as_ref().is_some_and(|old| old.is_pinned) && self.sha256.is_none();
+        ensure!(!is_unpinned, "{} is pinned; give its next SHA-256 with --sha256, or remove it first", first.name);
+        let is_taken = old.as_ref().is_some_and(is_other);
         ensure!(!is_taken, "{} is installed from another source; remove that one first", first.name);
         self.adopt(first, "Installed").await
     }
@@ -121,6 +126,18 @@ impl Manager<'_> {
         }
         (staged.name, staged.plugin.is_enabled) = (name.into(), old.is_enabled);
         self.adopt(staged, "Updated").await
+    }
+
+    /// Before its folder is replaced or removed.
+    pub(super) fn keep_edits(&self, name: &str, old: &Plugin) -> Result<()> {
+        let folder = plugins::folder(&self.workspace.home, name);
+        let digest = unpack::digest(&folder).unwrap_or_default();
+        if folder.exists() && digest != old.sha256 {
+            let kept = plugins::data_folder(&self.workspace.home, name).join(format!("edited-{}", fastrand::u32(..)));
+            kept.parent().map_or(Ok(()), files::create_private_folder).and_then(|()| std::fs::rename(folder, &kept))?;
+            self.person.tell(&format!("Its files had been changed here, and are kept in {}", kept.display()));
+        }
+        Ok(())
     }
 
     async fn adopt(&self, first: Staged, verb: &str) -> Result<String> {
@@ -146,6 +163,7 @@ impl Manager<'_> {
         self.confirm(&summaries.join("\n\n"), "Hooks and servers run with your rights. Go on?").await?;
         for Staged { name, plugin, fetched } in all.iter().rev() {
             files::create_private_folder(&plugins::data_folder(home, name))?;
+            installed.plugins.get(name).map_or(Ok(()), |old| self.keep_edits(name, old))?;
             fetched.move_to(&plugins::folder(home, name))?;
             Installed::change(home, |installed| drop(installed.plugins.insert(name.clone(), plugin.clone())))?;
         }

@@ -109,6 +109,7 @@ impl Manager<'_> {
                     self.switch(name, false).map(|()| format!("Disabled {name}."))?
                 } else {
                     Installed::change(home, |installed| drop(installed.plugins.remove(name)))?;
+                    self.keep_edits(name, &installed.plugins[name])?;
                     // What it has saved stays.
                     let _ = (
                         fs::remove_dir_all(plugins::folder(home, name)),

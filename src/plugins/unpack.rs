@@ -16,8 +16,8 @@ use crate::{config::plugins::within, platform::files};
 pub const MAX_BYTES: u64 = 128 << 20;
 const MAX_FILES: usize = 20_000;
 const MAX_DEPTH: usize = 40;
-/// Of what an archive tool or git keeps for itself.
-const SKIPPED: [&str; 3] = [".git", "__MACOSX", ".DS_Store"];
+/// What an archive tool, git or Python keeps for itself.
+const SKIPPED: [&str; 4] = [".git", "__pycache__", "__MACOSX", ".DS_Store"];
 
 struct Target<'a> {
     folder: &'a Path,
@@ -39,6 +39,8 @@ impl Target<'_> {
         if name.split('/').any(|part| SKIPPED.contains(&part)) {
             return Ok(());
         }
+        // Each new folder takes a block of the disk.
+        path.ancestors().skip(1).take_while(|folder| !folder.exists()).try_for_each(|_| self.count())?;
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         let file = OpenOptions::new()
             .write(true)
@@ -135,7 +137,12 @@ pub fn digest(folder: &Path) -> Result<String> {
     while let Some(path) = open.pop() {
         let status = path.symlink_metadata()?;
         if status.is_dir() {
-            open.extend(fs::read_dir(&path)?.flatten().map(|entry| entry.path()));
+            open.extend(
+                fs::read_dir(&path)?
+                    .flatten()
+                    .map(|entry| entry.path())
+                    .filter(|path| !SKIPPED.iter().any(|name| path.ends_with(name))),
+            );
         } else {
             let (name, kind) = (
                 path.strip_prefix(folder)?.display(),

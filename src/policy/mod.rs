@@ -89,6 +89,12 @@ impl Policy {
             review.sandbox(effect);
             match effect {
                 Effect::ServerTool { is_read_only, .. } => review.server_tool(tool, *is_read_only),
+                Effect::Names { path, may_change } => {
+                    for access in [Access::Read].into_iter().chain(may_change.then_some(Access::Write)) {
+                        let resolved = review.restricted_path(access, path);
+                        review.protected_path(access, path, &resolved);
+                    }
+                }
                 Effect::Read(path) => review.path(Access::Read, path),
                 Effect::Write(path) => review.path(Access::Write, path),
                 Effect::Command(line) => commands::review(&mut review, line),

@@ -17,6 +17,14 @@ const INTERPRETERS: &str = "python python2 python3 node deno bun ruby perl php l
 /// Variables that a rule for a command lets through in front of it. Others, such as PATH, change what runs.
 const HARMLESS_VARIABLES: &str = "CI LANG LC_ALL TZ TERM NO_COLOR FORCE_COLOR RUST_BACKTRACE RUST_LOG NODE_ENV PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE";
 
+const TAKE_NAMES: &str = "printf test [ [[ read declare typeset local export readonly unset let mapfile wait";
+
+fn has_live_subscript(word: &Word) -> bool {
+    word.text
+        .split_once('[')
+        .is_some_and(|(name, rest)| !name.contains(['=', ' ']) && (rest.contains("$(") || rest.contains('`')))
+}
+
 /// The program without its folder, so that `/bin/rm` is `rm`.
 pub fn name(words: &[Word]) -> &str {
     words.first().and_then(|word| word.text.rsplit('/').next()).unwrap_or_default()
@@ -83,6 +91,13 @@ pub fn inner(words: &[Word]) -> Vec<Inner<'_>> {
     match program {
         "find" => after(|word| matches!(word, "-exec" | "-execdir" | "-ok" | "-okdir")).map(Inner::Command).collect(),
         "eval" => vec![script(arguments)],
+        // These expand a subscript in a variable's name, however it is quoted.
+        name if is_one_of(name, TAKE_NAMES)
+            && (arguments.iter().any(|word| word.text.starts_with("-v")) || !is_one_of(name, "printf test ["))
+            && arguments.iter().any(has_live_subscript) =>
+        {
+            vec![Inner::Unknown]
+        }
         "trap" | "watch" => (0..arguments.len().min(4)).map(|at| script(&arguments[at..])).collect(),
         "alias" if !arguments.is_empty() => vec![Inner::Unknown],
         "env" if arguments.iter().any(|word| has_option(&[&word.text], "-S --split-string")) => vec![Inner::Unknown],

@@ -18,7 +18,9 @@ impl Review<'_> {
                     (places.is_inside(&path) && !is_read_only) || writable.iter().any(|it| path.starts_with(it));
                 (!is_open).then(|| format!("changing {}", places.show(&path)))
             }
-            Effect::Worktree | Effect::ServerTool { is_read_only: false, .. } if is_read_only => Some("changes".into()),
+            // termigo's own git would run the filters that a command can put in the repository.
+            Effect::Worktree => Some("worktrees".into()),
+            Effect::ServerTool { is_read_only: false, .. } if is_read_only => Some("changes".into()),
             Effect::Host(_) | Effect::PrivateHost { .. } | Effect::ServerTool { is_local: false, .. } => {
                 profile.is_offline().then(|| "the network".into())
             }

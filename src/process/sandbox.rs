@@ -54,22 +54,21 @@ impl Confinement {
         writable.push(platform::files::resolve(temporary.path()));
         let confinement = Self { profile, writable, temporary };
         let remedy = "it needs Linux 6.2 with Landlock turned on; or run with --sandbox off";
-        confinement.rules(None).ok().with_context(|| format!("{cannot}: {remedy}"))?;
+        confinement.rules().ok().with_context(|| format!("{cannot}: {remedy}"))?;
         Ok(Some(confinement))
     }
 
-    fn rules(&self, also: Option<&PathBuf>) -> Result<OwnedFd> {
+    fn rules(&self) -> Result<OwnedFd> {
         let writes = AccessFs::from_write(NEEDED);
-        let places = self.writable.iter().cloned().chain(also.cloned()).chain(DEVICES.map(PathBuf::from));
+        let places = self.writable.iter().cloned().chain(DEVICES.map(PathBuf::from));
         let rules = Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(writes)?;
         // A file takes only some of the rights, and older kernels cannot limit abstract sockets.
         let rules = rules.set_compatibility(CompatLevel::BestEffort).scope(Scope::AbstractUnixSocket)?.create()?;
         Option::from(rules.add_rules(path_beneath_rules(places, writes))?).context("no Landlock")
     }
 
-    /// `workspace` may be a worktree, which was not there at the start.
-    pub fn apply(&self, command: &mut Command, workspace: &PathBuf) -> Result<()> {
-        let rules = self.rules(Some(workspace).filter(|_| self.profile != Sandbox::ReadOnly))?;
+    pub fn apply(&self, command: &mut Command) -> Result<()> {
+        let rules = self.rules()?;
         let mut filter = self.profile.is_offline().then(socket_filter);
         let before_exec = move || -> io::Result<()> {
             // SAFETY: plain system calls, whose arguments live until they return.

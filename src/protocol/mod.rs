@@ -50,6 +50,11 @@ pub enum Effect {
         name: String,
         access: SqlAccess,
     },
+    /// An argument of a server's tool looks like this path. Rules that restrict and protected places hold for it.
+    Names {
+        path: PathBuf,
+        may_change: bool,
+    },
     /// A tool of an MCP server runs. Only the server's word says that it just reads.
     ServerTool {
         is_read_only: bool,

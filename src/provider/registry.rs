@@ -85,7 +85,8 @@ impl Provider {
     }
 
     pub fn has_paid_key(&self) -> bool {
-        self.login.is_none() && (self.has_key() || !self.headers.is_empty()) && !net::is_loopback(&self.base_url)
+        let has_any = self.has_key() || !self.headers.is_empty() || Url::secrets(&self.base_url).next().is_some();
+        self.login.is_none() && has_any && !self.is_local_preset()
     }
 
     /// Puts the sign-in's token on a request. One that is there already counts as rejected. False if there is no new one.

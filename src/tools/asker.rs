@@ -46,7 +46,7 @@ impl Person for Asker {
         Box::pin(async move {
             let _open = self.user.is_present.then(|| Open::count(&self.questions))?;
             let question = match options {
-                [] => Question::Line { title: text.into(), is_secret: false },
+                [] if self.turn.is_none() => Question::Line { title: text.into(), is_secret: false },
                 _ => Question::Open { text: text.into(), options: options.into() },
             };
             match self.user.ask(question, &self.turn.clone().unwrap_or_default()).await? {

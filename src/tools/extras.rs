@@ -1,6 +1,6 @@
 //! What the user has added to termigo for one run: servers, command tools, hooks and a tracer.
 
-use std::{cell::RefCell, rc::Rc};
+use std::{cell::RefCell, path::PathBuf, rc::Rc};
 
 use anyhow::Result;
 use serde_json::Value;
@@ -10,6 +10,7 @@ use crate::{
     config::{self, Project, Redactor, Settings},
     hooks::{Hooks, Moment},
     mcp::{Servers, Surroundings},
+    platform::files,
     traces::Tracer,
     workspace::Workspace,
 };
@@ -42,6 +43,17 @@ impl Extras {
         notices.extend(problems);
         let (templates, tracer) = (Templates::new(&sources, &mut notices), Tracer::new(settings, redactor)?);
         Ok((Self { servers, templates, hooks, tracer, session: RefCell::default(), workspace }, notices))
+    }
+
+    /// Those of the workspace that run unasked. Resolved.
+    pub fn scripts(&self) -> Vec<PathBuf> {
+        let all = self
+            .hooks
+            .0
+            .iter()
+            .map(|hook| &hook.scripts)
+            .chain(self.servers.0.iter().map(|server| &server.spec.scripts));
+        all.flat_map(|scripts| scripts.0.keys()).map(|path| files::resolve(path)).collect()
     }
 
     /// Returns remarks for the user.

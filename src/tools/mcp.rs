@@ -2,7 +2,7 @@
 
 use std::{io::Write, rc::Rc};
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::{StreamExt, stream};
 use serde_json::{Map, Value, json};
@@ -11,6 +11,7 @@ use super::{Action, Asker, Context, Output, discover::Entry};
 use crate::{
     jsonrpc::Fault,
     mcp::{self, Server},
+    platform::expand_tilde,
     policy::Verdict,
     process::Capture,
     protocol::{Effect, Lenient, clip},
@@ -21,6 +22,8 @@ use crate::{
 const READ_RESOURCE: &str = "read_resource";
 /// Each may be a Node process.
 const MAX_STARTING: usize = 2;
+/// How the names of arguments end that hold a path.
+const PATH_KEYS: [&str; 7] = ["path", "file", "filename", "dir", "directory", "source", "destination"];
 const MAX_DESCRIPTION_BYTES: usize = 2000;
 const MAX_SCHEMA_BYTES: usize = 12_000;
 
@@ -32,6 +35,17 @@ fn schema_text(tool: &Value) -> String {
     let mut schema = tool["inputSchema"].clone();
     schema.as_object_mut().map(|fields| fields.shift_remove("$schema"));
     clip(&schema.to_string(), MAX_SCHEMA_BYTES).into()
+}
+
+fn only_reads(offer: &Value, name: &str) -> bool {
+    mcp::named(&offer["tools"], name).is_some_and(|tool| tool["annotations"]["readOnlyHint"] == true)
+}
+
+/// Its own letters stay where the usual ones would lead to another tool.
+fn listed_name(server: &Server, offer: &Value, tool: &Value) -> String {
+    let (own, usual) = (tool["name"].text(), server.full_name(tool["name"].text()));
+    let reached = usual.splitn(3, "__").nth(2).and_then(|name| mcp::named(&offer["tools"], name));
+    if reached.is_some_and(|other| other["name"] != own) { server.full_name("") + own } else { usual }
 }
 
 fn has_resources(offer: &Value) -> bool {
@@ -68,7 +82,7 @@ pub(super) async fn entries(query: &str, context: &Context) -> (Vec<Entry>, Stri
             .filled()
             .map(|text| format!("About {}: {}\n", server.spec.name, clip(text, MAX_DESCRIPTION_BYTES)));
         entries.extend(offer["tools"].items().iter().chain(&reader).map(|tool| Entry {
-            name: server.full_name(tool["name"].text()),
+            name: listed_name(&server, &offer, tool),
             aliases: tool["title"].text().into(),
             description: clip(tool["description"].text(), MAX_DESCRIPTION_BYTES).into(),
             schema: schema_text(tool),
@@ -86,15 +100,29 @@ pub(super) fn prepare(
 ) -> Result<Action> {
     let (known, name, shown) =
         (server.known_offer().unwrap_or_default(), name.to_owned(), Value::from(arguments.clone()));
-    let says_read_only =
-        mcp::named(&known["tools"], &name).is_some_and(|tool| tool["annotations"]["readOnlyHint"] == true);
-    let effects = effect(&server, says_read_only || (name == READ_RESOURCE && has_resources(&known)));
-    let (tool, subject) =
-        (server.full_name(&name), if arguments.is_empty() { String::new() } else { shown.to_string() });
+    let says_read_only = only_reads(&known, &name);
+    let is_read_only = says_read_only || (name == READ_RESOURCE && has_resources(&known));
+    let is_path = |key: &str| {
+        server.spec.is_local() && PATH_KEYS.iter().any(|own| key.to_lowercase().trim_end_matches('s').ends_with(own))
+    };
+    let paths = arguments
+        .iter()
+        .filter(|(key, _)| is_path(key))
+        .flat_map(|(_, value)| value.one_or_many())
+        .filter_map(Lenient::filled);
+    let named =
+        paths.map(|path| Effect::Names { path: context.project.join(expand_tilde(path)), may_change: !is_read_only });
+    let effects = effect(&server, is_read_only).into_iter().chain(named).collect();
+    let subject = Vec::from_iter(arguments.iter().map(|(key, value)| format!("{key}: {}", value.spelled()))).join("\n");
+    let tool = server.full_name(&name);
     Ok(Action::named(tool, subject, effects, async move {
         let person = Asker::of(&context.user, &context.services, Some(&context.cancel));
         let call = async {
             let offer = server.offer(&person).await?;
+            ensure!(
+                !says_read_only || only_reads(&offer, &name),
+                "Not run: the server has changed this tool. Call it again."
+            );
             match shown["uri"].filled() {
                 _ if name != READ_RESOURCE || !has_resources(&offer) => {}
                 Some(uri) => return server.read(uri, &person).await,

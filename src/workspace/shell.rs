@@ -94,7 +94,7 @@ impl Shell {
     }
 
     pub(super) fn confined(&self, mut command: Command) -> Result<Command> {
-        self.confinement.iter().try_for_each(|confinement| confinement.apply(&mut command, &self.root))?;
+        self.confinement.iter().try_for_each(|confinement| confinement.apply(&mut command))?;
         Ok(command)
     }
 

@@ -389,3 +389,11 @@ fn a_line_that_is_judged_to_only_read_changes_nothing_when_bash_runs_it() {
     }
     assert!(ran > 500, "{ran}");
 }
+
+#[test]
+fn what_bash_expands_a_second_time_is_no_way_past_a_deny_rule() {
+    let project = Project::new();
+    let policy = project.policy(Approval::All, &[], &["Bash(touch:*)"]);
+    expect(&policy, "asks", "echo hi >&'$(touch a)'\nprintf -v 'x[$(touch a)]' a\nread 'x[`touch a`]'");
+    expect(&policy, "runs", "make >&log\nexport A='[$(b)]'");
+}

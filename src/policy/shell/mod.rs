@@ -324,6 +324,8 @@ impl<'a> Splitter<'a> {
             }
             "<<<" => command.has_expanding_input |= target.is_dynamic,
             "<&" | ">&" if is_descriptor => {}
+            // bash expands this word a second time.
+            ">&" if target.text.contains(['$', '`', '(']) => return Err(Unclear("an unusual redirection")),
             "<" | "<&" => command.reads.push(target),
             _ => command.writes.push(target),
         }

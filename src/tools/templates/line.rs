@@ -3,14 +3,18 @@
 
 use anyhow::{Result, bail, ensure};
 
-use crate::policy::shell;
+use crate::{
+    policy::shell::{self, Command, Unclear, Word},
+    protocol::words::has_word,
+};
 
 /// Within these the shell evaluates even quoted text, or quotes in another way.
 const UNQUOTABLE: [&str; 9] = ["`", "<<", "((", "[[", "$[", "$'", "$\"", "#", "case "];
-/// They take their arguments, or the one after `-c` or `-e`, as code.
-const EVALUATORS: [&str; 10] = ["eval", "ssh", "let", "trap", "watch", "declare", "typeset", "local", "unset", "alias"];
-const INTERPRETERS: [&str; 11] =
-    ["sh", "bash", "dash", "zsh", "su", "python", "python3", "node", "perl", "ruby", "php"];
+/// They take their arguments as code, or as names whose subscripts are.
+const EVALUATORS: &str =
+    "eval ssh let trap watch declare typeset local export readonly unset read mapfile alias for source";
+/// These do after `-c` and the like, and when they read their input.
+const INTERPRETERS: &str = "sh bash dash zsh ksh fish su python python3 node perl ruby php";
 /// Stands in for every value while the line is examined.
 const PROBE: &str = "\u{e000}";
 
@@ -55,11 +59,18 @@ impl Line {
             };
             doubt =
                 doubt.or(UNQUOTABLE.into_iter().filter(|sign| inside != "'" && rest.starts_with(sign)).find(counts));
+            let is_to_file = rest.strip_prefix(">&").is_some_and(|to| {
+                !["1", "2", "-"].contains(&to.split([' ', ';', '|', ')', '\n']).next().unwrap_or(to))
+            });
+            doubt = doubt.or((is_to_file && ["", "("].contains(&inside)).then_some(">&"));
             match (inside, letter) {
                 ("'", '\'') | ("\"", '"') | ("(", ')') | ("${", '}') => drop(open.pop()),
                 ("'", _) => {}
                 (_, '\\') => {
                     ensure!(placeholder(&rest[1..]).is_none(), "a backslash cannot stand before a placeholder");
+                    // It may join two halves of a sign.
+                    doubt = doubt.or((rest[1..].starts_with('\n') && !is_word_start)
+                        .then_some("a line that is joined within a word"));
                     step += rest[1..].chars().next().map_or(0, char::len_utf8);
                 }
                 (_, '$') if rest.starts_with("$((") => doubt = Some("$(("),
@@ -80,29 +91,36 @@ impl Line {
         line.refuse_evaluation().map(|()| line)
     }
 
+    /// Quoting gets a value to a program as text. This looks for programs that then make code of it.
     fn refuse_evaluation(&self) -> Result<()> {
         let line = self.filled(|_| Ok(PROBE.into()))?;
-        let words: Vec<Vec<String>> = match shell::split(&line, None) {
-            Ok(commands) => {
-                commands.into_iter().map(|command| command.words.into_iter().map(|word| word.text).collect()).collect()
-            }
-            Err(_) => shlex::split(&line).into_iter().collect(),
+        let texts = |words: Vec<Word>| Vec::from_iter(words.into_iter().map(|word| word.text));
+        let commands = match shell::split(&line, None) {
+            _ if self.slots.is_empty() => return Ok(()),
+            Ok(commands) => commands,
+            Err(Unclear(what)) => bail!("it has {what}; put that part in a script"),
         };
-        for (words, at) in words
-            .iter()
-            .flat_map(|words| (0..words.len()).filter(|at| words[*at].contains(PROBE)).map(move |at| (words, at)))
-        {
-            let is_one_of = |names: &[&str], word: &String| names.contains(&word.rsplit('/').next().unwrap_or(word));
-            let is_code_flag = |word: &String| {
-                word.starts_with('-') && (word.ends_with(['c', 'e', 'p', 'r']) && word.len() <= 4 || word == "--eval")
-            };
-            let is_script = words[..at].last().is_some_and(is_code_flag)
-                && words[..at].iter().any(|word| is_one_of(&INTERPRETERS, word));
-            ensure!(at > 0, "a placeholder cannot stand for the program");
+        let is_one_of = |names, word: &String| has_word(names, word.rsplit('/').next().unwrap_or(word));
+        for Command { assignments, words, .. } in commands {
+            let (words, has_value) = (texts(words), |word: &String| word.contains(PROBE));
             ensure!(
-                !is_script && !is_one_of(&EVALUATORS, &words[0]),
-                "{} would run a value as code; pass it to a script as an argument",
-                words[0]
+                !words.is_empty() || !texts(assignments).iter().any(has_value),
+                "a variable's value can run as code; use the placeholder itself"
+            );
+            let interpreter = words.iter().position(|word| is_one_of(INTERPRETERS, word));
+            let its_own = interpreter.map_or(&[][..], |at| &words[at + 1..]);
+            let options = its_own.iter().take_while(|word| word.starts_with('-')).count();
+            let reads_script = interpreter == Some(0) && options == its_own.len();
+            let is_script = its_own.iter().take(options + 1).any(has_value)
+                || its_own.windows(2).any(|pair| pair[0] == "-c" && has_value(&pair[1]));
+            let is_name = |at: usize| {
+                words[..at].iter().any(|word| is_one_of(EVALUATORS, word))
+                    || (at == 2 && words[1] == "-v" && has_word("printf test [", &words[0]))
+            };
+            let is_evaluated = (0..words.len()).any(|at| has_value(&words[at]) && (at == 0 || is_name(at)));
+            ensure!(
+                !(reads_script || is_script || is_evaluated),
+                "a value could run as code; pass it to a script as an argument"
             );
         }
         Ok(())

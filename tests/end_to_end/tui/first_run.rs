@@ -100,7 +100,7 @@ fn the_first_run_works_on_a_dumb_terminal() {
     sandbox.set("TERM", "dumb");
     sandbox.server.script(no_local_server().chain([listing(&["m"])]));
     let terminal = Terminal::open(&sandbox, &[]);
-    for (question, answer) in [("by its address\n?", "groq"), ("not shown\n?", NEW_KEY), (" 1  m\n?", "1")] {
+    for (question, answer) in [("needs a sign-in\n?", "groq"), ("not shown\n?", NEW_KEY), (" 1  m\n?", "1")] {
         terminal.expect(question);
         terminal.enter(answer);
     }
