@@ -114,6 +114,17 @@ class Bench:
     def tool(self, name: str, **arguments: Any) -> list[float]:
         return self.measure([(name, arguments), "done"])
 
+    def extended(self, files: dict[str, Any], script: list[Step], *flags: str) -> list[float]:
+        """With these JSON files in termigo's home."""
+
+        def run(home: Path) -> list[float]:
+            (home / ".termigo/hooks").mkdir(parents=True)
+            for name, content in files.items():
+                (home / ".termigo" / name).write_text(json.dumps(content))
+            return self.turn(home, script, *flags)
+
+        return self.medians(run)
+
     def warm(self, name: str, **arguments: Any) -> list[float]:
         """With the index built."""
         with tempfile.TemporaryDirectory() as home:
@@ -155,11 +166,17 @@ def shell_steps(count: int, lines: int) -> list[Step]:
     return [("bash", {"command": f"seq {step}000 {step * 1000 + lines}"}) for step in range(1, count + 1)]
 
 
+SERVERS = {"mcp.json": {"mcpServers": {f"s{n}": {"command": "npx", "args": ["-y", f"s{n}"]} for n in range(10)}}}
+GUARD = {"hooks/guard.json": {"hooks": {"PreToolUse": [{"hooks": [{"command": "true"}]}]}}}
+
 COLUMNS = ["first request ms", "wall ms", "CPU ms", "peak MB", "sent kB"]
 CASES: dict[str, Callable[[Bench], list[float]]] = {
     "one answer": lambda bench: bench.measure(["done"]),
+    "with ten MCP servers": lambda bench: bench.extended(SERVERS, ["done"]),
     "100 kB answer": lambda bench: bench.measure(["a streamed answer.\n\n" * 5000]),
     "20 commands": lambda bench: bench.measure([*shell_steps(20, 200), "done"]),
+    "each with a hook": lambda bench: bench.extended(GUARD, [*shell_steps(20, 200), "done"]),
+    "in a sandbox": lambda bench: bench.measure([*shell_steps(20, 200), "done"], "--sandbox", "no-network"),
     "resume 1 MB": lambda bench: bench.measure(["done"], "-c", after=shell_steps(50, 3300)),
     "200 MB of output": lambda bench: bench.measure([("bash", {"command": "yes | head -c 200M"}), "done"], "--yolo"),
     "grep 20,000 files": lambda bench: bench.tree().tool("grep", pattern=r"missing_\w+"),

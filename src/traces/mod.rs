@@ -56,7 +56,7 @@ fn attribute((key, value): (&String, &Value)) -> Option<Value> {
     let value = match value {
         Value::Null => return None,
         Value::Number(number) if number.is_f64() => json!({"doubleValue": number}),
-        Value::Number(number) => json!({"intValue": number.to_string()}),
+        Value::Number(number) => json!({"intValue": number}),
         other => json!({"stringValue": other.spelled()}),
     };
     Some(json!({"key": key, "value": value}))
