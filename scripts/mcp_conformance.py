@@ -31,7 +31,9 @@ def main(binary: str, url: str, home: str) -> None:
 
     def mcp(*words: str) -> str:
         command = [binary, "mcp", *words]
-        return subprocess.run(command, env=environment, cwd=home, input=answers, stdout=subprocess.PIPE, text=True).stdout
+        return subprocess.run(
+            command, env=environment, cwd=home, input=answers, stdout=subprocess.PIPE, text=True
+        ).stdout
 
     def sample(tool: dict[str, Any]) -> dict[str, object]:
         schema = tool.get("inputSchema", {})
