@@ -13,8 +13,12 @@ use crate::config::Settings;
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(15);
 
+/// With its host in lower case, as musl minds the case of a name in `/etc/hosts`.
 pub(super) fn parse(url: &str) -> Result<Uri, Error> {
-    url.parse().map_err(|_| Error::fatal("the address is not a valid URL; correct it"))
+    let host = url.parse::<Uri>().ok().and_then(|uri| uri.host().map(|host| format!("//{host}"))).unwrap_or_default();
+    url.replacen(&host, &host.to_ascii_lowercase(), 1)
+        .parse()
+        .map_err(|_| Error::fatal("the address is not a valid URL; correct it"))
 }
 
 /// Looks up the host that a request would connect to, which may be a proxy, and returns its name.
