@@ -134,3 +134,12 @@ fn with_a_key_the_search_goes_to_tavily_and_the_key_nowhere_else() {
     assert_eq!((&*request.path, &request.headers["authorization"]), ("/search", &format!("Bearer {key}")));
     assert_eq!(request.body["query"], "a&b ü");
 }
+
+#[test]
+fn powers_deletions_numbers_and_a_base_keep_their_meaning() {
+    let html =
+        r#"<base href="/docs/"><p>10<sup>3</sup> <del>old</del> <a href="a">x</a></p><ol start=3><li>c<li>d</ol>"#;
+    let server = site([page("text/html", html)]);
+    let expected = format!("10^3 ~~old~~ x <{}/docs/a>\n\n3. c\n4. d", server.url);
+    assert_has(Sandbox::new().ok(fetch(&server.url)), &expected);
+}
