@@ -16,7 +16,7 @@ use tokio::{
 use crate::{
     auth::{self, Open, Person},
     front::{
-        Signals,
+        Signals, line,
         terminal::{self, remark, say, visible},
         tui,
     },
@@ -106,8 +106,7 @@ impl Person for Console {
         Box::pin(async move {
             let mut reading = self.reading.lock().await;
             let _open = Open::count(&self.questions);
-            let numbered =
-                String::from_iter(options.iter().zip(1u32..).map(|(option, number)| format!("\n {number}  {option}")));
+            let numbered = line::numbered(options.iter().cloned());
             terminal::discard_input();
             let _ = write!(io::stderr(), "{}\n? ", visible(&format!("{text}{numbered}")));
             let line = reading.get_or_insert_with(|| spawn_blocking(terminal::read_line)).await;

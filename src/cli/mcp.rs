@@ -22,7 +22,7 @@ use crate::{
     },
     host::Site,
     mcp::{self, Servers, Surroundings, manage},
-    platform::files::{self, Staged},
+    platform::files,
     protocol::{Lenient, Report},
 };
 
@@ -159,12 +159,6 @@ fn remove(site: &Site, servers: &Servers, name: &str) -> Result<Report> {
 fn change(site: &Site, path: &Path, edit: impl FnOnce(&mut ConfigFile) -> Result<()>) -> Result<()> {
     let (keep_trust, mut file) = (Project::keep_trust(&site.home, &site.workspace)?, ConfigFile::read(path)?);
     edit(&mut file)?;
-    let written = match path.starts_with(&site.home) {
-        true => files::write_private(path, file.text.as_bytes()),
-        false => Staged::new(&files::resolve(path), file.text.as_bytes(), 0o666).and_then(|staged| {
-            path.metadata().into_iter().for_each(|old| staged.copy_owner_and_mode(&old));
-            staged.commit()
-        }),
-    };
-    written.with_context(|| format!("cannot write {}", file.name)).and_then(|()| keep_trust())
+    let write = if path.starts_with(&site.home) { files::write_private } else { files::write_shared };
+    write(path, file.text.as_bytes()).with_context(|| format!("cannot write {}", file.name)).and_then(|()| keep_trust())
 }

@@ -162,7 +162,7 @@ impl Chat {
     }
 }
 
-fn numbered(options: impl Iterator<Item = String>) -> String {
+pub fn numbered(options: impl Iterator<Item = String>) -> String {
     options.zip(1u32..).map(|(option, number)| format!("\n {number}  {option}")).collect()
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures_util::future::join_all;
-use regex::RegexBuilder;
+use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
 pub use run::Outcome;
@@ -59,6 +59,8 @@ impl Moment {
 pub struct Hook {
     pub moment: Moment,
     matcher: String,
+    /// Unless the matcher is plain names.
+    pattern: Option<Regex>,
     command: String,
     /// With these, the command is a program and no shell runs.
     arguments: Option<Vec<String>>,
@@ -73,6 +75,15 @@ pub struct Hook {
 #[derive(Default)]
 pub struct Hooks(pub Vec<Hook>);
 
+/// Plain names, with `|` or `,` between them, must fit whole. Anything else is a regular expression.
+fn pattern_of(matcher: &str) -> Result<Option<Regex>> {
+    if matcher == "*" || matcher.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-|, ".contains(letter)) {
+        return Ok(None);
+    }
+    let pattern = RegexBuilder::new(matcher).case_insensitive(true).build();
+    pattern.ok().with_context(|| format!("the matcher {matcher} is no regular expression")).map(Some)
+}
+
 impl Hook {
     fn new(
         moment: Moment,
@@ -86,6 +97,7 @@ impl Hook {
         let hook = Self {
             moment,
             matcher: matcher.trim().into(),
+            pattern: pattern_of(matcher.trim())?,
             command: entry.at("command").filled().context("a hook has no command")?.into(),
             arguments: entry.at("args").as_array().map(|words| words.iter().map(Lenient::spelled).collect()),
             condition: entry.at("if").text().into(),
@@ -105,19 +117,7 @@ impl Hook {
             !is_rule || hook.matches("Bash") || matcher.contains('|'),
             "the matcher {matcher} is a rule; give the tool's name, and the rule as \"if\""
         );
-        hook.test("").map(|_| hook)
-    }
-
-    /// Plain names, with `|` or `,` between them, must fit whole. Anything else is a regular expression.
-    fn test(&self, name: &str) -> Result<bool> {
-        let matcher = &self.matcher;
-        if ["", "*"].contains(&matcher.as_str()) {
-            return Ok(true);
-        } else if matcher.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-|, ".contains(letter)) {
-            return Ok(matcher.split(['|', ',']).any(|own| own.trim().eq_ignore_ascii_case(name)));
-        }
-        let pattern = RegexBuilder::new(matcher).case_insensitive(true).build();
-        Ok(pattern.ok().with_context(|| format!("the matcher {matcher} is no regular expression"))?.is_match(name))
+        Ok(hook)
     }
 
     /// When it runs, and what.
@@ -132,7 +132,11 @@ impl Hook {
     }
 
     pub fn matches(&self, name: &str) -> bool {
-        self.test(name).unwrap_or(true)
+        match (&self.pattern, self.matcher.as_str()) {
+            (Some(pattern), _) => pattern.is_match(name),
+            (None, "" | "*") => true,
+            (None, names) => names.split(['|', ',']).any(|own| own.trim().eq_ignore_ascii_case(name)),
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use crate::{
     platform::{self, files},
     protocol::{
         gist,
-        words::{ranking, relevance},
+        words::{arguments_in, ranking, relevance},
     },
 };
 
@@ -278,8 +278,7 @@ impl Definition {
 
     /// The body, with `$ARGUMENTS` and `$1` to `$9` filled in. A value is never looked at again.
     pub fn filled(&self, arguments: &str) -> String {
-        let words =
-            shlex::split(arguments).unwrap_or_else(|| arguments.split_whitespace().map(str::to_owned).collect());
+        let words = arguments_in(arguments);
         let mut pieces = self.body.split('$');
         let mut text = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {

@@ -15,10 +15,7 @@ use super::{
 };
 use crate::{
     config::Redactor,
-    platform::{
-        files::{self, Staged},
-        today,
-    },
+    platform::{files, today},
     protocol::{
         gist,
         words::{ranking, relevance},
@@ -275,13 +272,7 @@ impl Memory {
     }
 
     fn write(&self, bytes: &[u8]) -> std::io::Result<()> {
-        if self.is_global {
-            return files::write_private(&self.path, bytes);
-        }
-        self.path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-        let staged = Staged::new(&self.path, bytes, 0o666)?;
-        self.path.metadata().into_iter().for_each(|old| staged.copy_owner_and_mode(&old));
-        staged.commit()
+        if self.is_global { files::write_private(&self.path, bytes) } else { files::write_shared(&self.path, bytes) }
     }
 }
 

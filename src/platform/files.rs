@@ -156,6 +156,15 @@ pub fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
     Staged::new(&path, bytes, 0o600)?.commit()
 }
 
+/// Atomically writes a file of the project's, which keeps its owner and mode. A link to it stays a link.
+pub fn write_shared(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let path = resolve(path);
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let staged = Staged::new(&path, bytes, 0o666)?;
+    path.metadata().into_iter().for_each(|old| staged.copy_owner_and_mode(&old));
+    staged.commit()
+}
+
 /// New content, safely on disk beside its target, which `commit` replaces in one step.
 pub struct Staged {
     file: NamedTempFile,

@@ -111,3 +111,8 @@ pub fn ranking(scores: &[f32]) -> Vec<usize> {
     order.sort_unstable_by(|a, b| scores[*b].total_cmp(&scores[*a]).then(a.cmp(b)));
     order
 }
+
+/// The arguments after a slash command. A lone quote, as in "don't", is only a letter.
+pub fn arguments_in(text: &str) -> Vec<String> {
+    shlex::split(text).unwrap_or_else(|| text.split_whitespace().map(str::to_owned).collect())
+}

@@ -10,17 +10,13 @@ use crate::{
     host::Host,
     mcp::manage,
     plugins::Manager,
-    protocol::{Choice, Report},
+    protocol::{Choice, Report, words::arguments_in},
     store::Manner,
     tools::Asker,
 };
 
 fn person(host: &Host) -> Rc<dyn Person> {
     Asker::of(&host.user, &host.opener.services, None)
-}
-
-fn words(text: &str) -> Vec<String> {
-    shlex::split(text).unwrap_or_else(|| text.split_whitespace().map(str::to_owned).collect())
 }
 
 pub(super) fn server_choices(host: &Host) -> Vec<Choice> {
@@ -35,7 +31,7 @@ pub(super) fn server_choices(host: &Host) -> Vec<Choice> {
 }
 
 pub(super) async fn mcp(host: &Host, argument: &str) -> Result<Report> {
-    let (words, servers) = (words(argument), &host.opener.extras.servers);
+    let (words, servers) = (arguments_in(argument), &host.opener.extras.servers);
     match Vec::from_iter(words.iter().map(String::as_str)).as_slice() {
         ["stop" | "restart", name] => {
             servers.get(name)?.stop();
@@ -49,7 +45,12 @@ pub(super) async fn mcp(host: &Host, argument: &str) -> Result<Report> {
 
 pub(super) async fn prompt(host: &Host, name: &str, arguments: &str) -> Result<Outcome> {
     let (server, prompt) = host.opener.extras.servers.split(name).context("write /mcp__SERVER__PROMPT")??;
-    Ok(Outcome::briefed(name, arguments, server.prompt(prompt, &words(arguments), &person(host)).await?, Manner::Usual))
+    Ok(Outcome::briefed(
+        name,
+        arguments,
+        server.prompt(prompt, &arguments_in(arguments), &person(host)).await?,
+        Manner::Usual,
+    ))
 }
 
 pub(super) fn plugin_choices(_: &Host) -> Vec<Choice> {
@@ -59,7 +60,7 @@ pub(super) fn plugin_choices(_: &Host) -> Vec<Choice> {
 }
 
 pub(super) async fn plugins(host: &Host, argument: &str) -> Result<Report> {
-    let (words, agent, person) = (words(argument), host.agent(), person(host));
+    let (words, agent, person) = (arguments_in(argument), host.agent(), person(host));
     let mut words = Vec::from_iter(words.iter().map(String::as_str));
     let agrees = words.extract_if(.., |word| *word == "--yes").count() > 0;
     let sha256 = words

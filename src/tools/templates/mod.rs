@@ -124,8 +124,9 @@ impl Templates {
 
 /// `None` if there is no such tool.
 pub(super) fn prepare(name: &str, given: &Map<String, Value>, context: &Context) -> Option<Result<Action>> {
-    let (name, given, context) = (name.to_lowercase(), Value::from(given.clone()), context.clone());
+    let name = name.to_lowercase();
     let template = context.extras.templates.0.borrow().get(&name)?.clone();
+    let (given, context) = (Value::from(given.clone()), context.clone());
     let misuse = |problem| anyhow!("{problem}. The arguments of {name} are: {}", template.schema());
     let value = |key: &str| {
         let found = Some(given.at(key)).filter(|value| !value.is_null()).map(Lenient::spelled);
