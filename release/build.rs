@@ -1,4 +1,6 @@
-//! Linker options that save memory in release builds.
+//! Packs the web view, and sets the linker options that save memory in release builds.
+
+mod assets;
 
 use std::{env, io::Write, process::Command};
 
@@ -18,6 +20,7 @@ fn main() -> std::io::Result<()> {
     let script = format!("{}/release/rare-code.ld", variable("CARGO_MANIFEST_DIR"));
     let mut cargo = std::io::stdout();
     writeln!(cargo, "cargo::rerun-if-changed={script}")?;
+    assets::pack(&mut cargo, variable("OUT_DIR").as_ref())?;
     // GNU ld and lld take these; a linker that the user has chosen instead may not.
     let has_other_linker =
         ["mold", "gold", "wild"].iter().any(|name| variable("CARGO_ENCODED_RUSTFLAGS").contains(name));

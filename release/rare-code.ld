@@ -33,7 +33,13 @@ SECTIONS {
     *(.text.*agent*delegate* .text.*5agent4auto* .text.*3cli4init* .text.*3cli5skill*)
     *(.text.*3mcp* .text.*7termigo4auth* .text.*7termigo7plugins* .text.*rawzip* .text.*landlock* .text.*process*sandbox*)
     *(.text.*5hooks3run* .text.*6traces* .text.*9templates* .text.*5tools5views* .text.*3cli6errand* .text.*3cli5login* .text.*3cli6plugin*)
+    *(.text.*8telegram* .text.*5front3acp* .text.*websocket* .text.*qrcodegen* .text.*3cli7service* .text.*3cli6attach* .text.*4jiff2tz*)
     *(.text.*cli*smoke* .text.*cli*update* .text.*cli*manual* .text.*doctor*)
+  }
+  /* A server uses most of this, and nothing else does. */
+  .text.server : {
+    *(.text.*hyper* .text.*http_body* .text.*5front6server* .text.*front..server* .text.*3cli5serve* .text.*4host8sessions* .text.*4host8schedule*)
+    *(.text.*4host4link* .text.*4host7queries* .text.*4host8follower* .text.*protocol5query* .text.*3hub7journal*)
   }
   /* Apart from those, as a conversation uses all of it and a script none. */
   .text.tui : {

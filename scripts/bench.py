@@ -5,12 +5,13 @@ import tempfile
 from pathlib import Path
 
 import bench_cases
+import bench_server
 import bench_sessions
 import bench_terminal
 
 
 def main(binary: str, *wanted: str) -> None:
-    for suite in (bench_cases, bench_terminal, bench_sessions):
+    for suite in (bench_cases, bench_terminal, bench_sessions, bench_server):
         print("\n| case |", " | ".join(suite.COLUMNS), "|\n|" + " --- |" * (len(suite.COLUMNS) + 1))
         for name, case in suite.CASES.items():
             if not wanted or any(word in name for word in wanted):

@@ -30,10 +30,16 @@ def stream(step: Step) -> Iterator[dict[str, Any]]:
     yield {"delta": {}, "finish_reason": "stop"}
 
 
+def status_of(pid: int, field: str) -> int:
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"\n{field}:")[1].split()[0])
+
+
 class Model(ThreadingHTTPServer):
     script: list[Step]
     first_request: float | None
     uploaded: int
+    request_queue_size = 128
+    pause = 0.0  # After each delta, in seconds.
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         """termigo hangs up when it is stopped."""
@@ -56,6 +62,8 @@ class Handler(BaseHTTPRequestHandler):
         for choice in stream(self.server.script.pop(0)):
             event = f"data: {json.dumps({'choices': [choice]})}\n\n".encode()
             self.wfile.write(b"%x\r\n%s\r\n" % (len(event), event))
+            if self.server.pause:
+                time.sleep(self.server.pause)
         self.wfile.write(b"0\r\n\r\n")
 
 

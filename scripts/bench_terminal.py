@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from bench_cases import Bench, Step
+from bench_cases import Bench, Step, status_of
 
 SECTION = (
     "## Step\n\nThe **parser** reads `config.toml` once, checks every key, and reports the line of the first "
@@ -70,10 +70,11 @@ class Session:
 
     def close(self) -> list[float]:
         """CPU ms, peak MB and terminal kB."""
-        status = Path(f"/proc/{self.pid}/status").read_text()
+        # The process that was started only stands in for its child, so the two are added up.
+        child = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()[0]
+        peak = sum(status_of(int(pid), "VmHWM") for pid in (self.pid, child))
         os.close(self.terminal)
         usage = os.wait4(self.pid, 0)[2]
-        peak = int(status.split("VmHWM:")[1].split()[0])
         return [(usage.ru_utime + usage.ru_stime) * 1000, peak / 1024, self.written / 1000]
 
 

@@ -70,6 +70,20 @@ need_python_tools() {
 
 need_micromamba() { have micromamba || fail "this needs micromamba: https://mamba.readthedocs.io"; }
 
+# Puts them and Node on PATH: need_node_packages FOLDER PACKAGE...
+need_node_packages() {
+    if [ ! -x "$tools/node/bin/node" ]; then
+        need_micromamba
+        micromamba create -qy -p "$tools/node" -c conda-forge 'nodejs>=22'
+    fi
+    prefix=$1
+    shift
+    PATH=$tools/node/bin:$prefix/node_modules/.bin:$PATH
+    [ "$(cat "$prefix/packages" 2>/dev/null)" = "$*" ] && return
+    npm install --silent --ignore-scripts --prefix "$prefix" "$@"
+    echo "$*" >"$prefix/packages"
+}
+
 # Android 7, the oldest that Termux runs on.
 android_api=24
 

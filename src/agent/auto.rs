@@ -9,8 +9,8 @@ use tokio_util::sync::CancellationToken;
 use super::{Agent, Turn, guards::Guards};
 use crate::{
     platform::files,
-    protocol::{Effect, Message, Mode, StopReason, counted, gist},
-    store::{Entry, TodoStatus},
+    protocol::{Effect, Message, Mode, StopReason, TodoStatus, counted, gist},
+    store::Entry,
     tools::{self, Action, Output},
     workspace::checks,
 };

@@ -197,6 +197,9 @@ impl Agent {
             self.recent.borrow_mut().keep(ShownDiff { call_id: call.id.clone(), path: subject, text });
         }
         output.text = self.user.redactor.redact(output.text);
+        if let Some(Entry::Todos(todos)) = &output.entry {
+            self.user.show(Event::Plan { todos: todos.clone() });
+        }
         output.entry.take().map_or(Ok(()), |entry: Entry| self.session.borrow_mut().record(entry))?;
         self.record(Message::Tool(ToolResult {
             call_id: call.id.clone(),

@@ -95,9 +95,13 @@ impl Queue {
     }
 
     /// A script runs only its own task.
+    pub fn has_next_prompt(&self) -> bool {
+        let waiting = self.waiting.borrow();
+        self.user.is_present && !waiting.is_held && !waiting.queued.is_empty()
+    }
+
     pub fn next_prompt(&self) -> Option<String> {
-        self.take(|waiting| {
-            (self.user.is_present && !waiting.is_held && !waiting.queued.is_empty()).then(|| waiting.queued.remove(0))
-        })
+        let has_next = self.has_next_prompt();
+        self.take(|waiting| has_next.then(|| waiting.queued.remove(0)))
     }
 }

@@ -76,7 +76,7 @@ pub fn random<const N: usize>() -> Result<[u8; N]> {
     Ok(bytes)
 }
 
-fn secret() -> Result<String> {
+pub fn secret() -> Result<String> {
     Ok(BASE64_URL_SAFE_NO_PAD.encode(random::<32>()?))
 }
 
@@ -108,12 +108,8 @@ impl std::fmt::Display for Refusal {
 
 impl std::error::Error for Refusal {}
 
-pub fn post(url: &str, content_type: &str, body: String) -> Request {
-    Request { url: url.into(), headers: vec![("content-type".into(), content_type.into())], body: Some(body.into()) }
-}
-
 fn post_form(url: &str, pairs: &[(&str, &str)]) -> Request {
-    post(url, "application/x-www-form-urlencoded", form(pairs))
+    Request::post(url, "application/x-www-form-urlencoded", form(pairs))
 }
 
 pub async fn fetch_json(settings: &Settings, mut request: Request) -> Result<Value> {

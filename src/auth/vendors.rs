@@ -7,9 +7,10 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Login, Person, Visit, device, fetch_json, forget, post, random, secret};
+use super::{Login, Person, Visit, device, fetch_json, forget, random, secret};
 use crate::{
     config::{Keys, Settings, login_path},
+    net::Request,
     platform::files,
     protocol::Lenient,
 };
@@ -72,8 +73,10 @@ async fn openrouter(settings: &Settings, person: &dyn Person) -> Result<String> 
     let callback = format!("{}{}", visit.redirect, visit.state);
     let query = visit.make("https://openrouter.ai/auth", &[("callback_url", &callback)], person).await?;
     let body = json!({"code": query.get("code"), "code_verifier": visit.verifier, "code_challenge_method": "S256"});
-    let answer =
-        fetch_json(settings, post("https://openrouter.ai/api/v1/auth/keys", "application/json", body.to_string()));
+    let answer = fetch_json(
+        settings,
+        Request::post("https://openrouter.ai/api/v1/auth/keys", "application/json", body.to_string()),
+    );
     Ok(answer.await?["key"].filled().context("OpenRouter gave no key")?.into())
 }
 

@@ -7,124 +7,132 @@ use std::{
     rc::Rc,
 };
 
-use anyhow::{Context, Result, bail, ensure};
-use nix::poll::{PollFd, PollFlags, poll};
+use anyhow::{Context, Result, bail};
+use nix::{
+    poll::{PollFd, PollFlags, poll},
+    sys::signal::Signal,
+};
 
-use super::{Usage, flags::Flags, local, trust};
+use super::{
+    Usage,
+    flags::Flags,
+    launch::Launch,
+    trust::{self, Consent},
+};
 use crate::{
     config::edit::Editor,
     front::{
         EXIT_DONE, EXIT_FAILED, Signals, headless, line, terminal,
-        tui::{self, Device},
+        tui::{self, Device, Hold},
     },
-    host::{self, Chosen, FirstRun, Models, Settled, Setup, THIS_DEVICE},
-    platform::{self, files},
-    process::Supervisor,
+    host::{self, Chosen, FirstRun, Handle, Link, Live, Models, Resume, Settled, Setup, Site, THIS_DEVICE},
+    platform::files,
+    process::{Supervisor, stand_in},
     protocol::Op,
-    system::Services,
 };
 
 /// Four times the largest context window.
 const MAX_PIPED_BYTES: u64 = 16 << 20;
 const STDIN_HINT_MS: u16 = 3000;
 
-pub async fn run(flags: Flags) -> Result<u8> {
-    let supervisor = Rc::new(Supervisor::default());
-    let services = Rc::new(Services::new(supervisor.clone(), &platform::termigo_home()?));
-    let outcome = converse(flags, &supervisor, &services).await;
-    services.finish().await;
-    let mut stopped = supervisor.shut_down().await;
-    stopped.retain(|command| !local::is_own_server(command));
-    if !stopped.is_empty() {
-        terminal::remark(&format!("! stopped what was still running: {}", stopped.join("; ")));
-    }
-    for (group, command) in supervisor.detached() {
-        terminal::remark(&format!("! left running: {command} (stop it with: kill -- -{group})"));
-    }
-    outcome
-}
-
-async fn converse(mut flags: Flags, supervisor: &Rc<Supervisor>, services: &Rc<Services>) -> Result<u8> {
+pub async fn run(mut flags: Flags) -> Result<u8> {
     // In `git diff | termigo review`, the lines of the diff must not be taken for answers and commands.
     flags.is_headless |= flags.prompt.is_some() && !io::stdin().is_terminal();
     let task = flags.is_headless.then(|| headless_prompt(flags.prompt.take())).transpose()?;
+    Launch::run(Rc::new(flags), async |launch| converse(launch, task).await).await
+}
+
+/// The session to resume, if it runs in another termigo. With flags that would set it up anew, it is not joined.
+async fn running_elsewhere(site: &Site, flags: &Flags) -> Result<Option<Link>> {
+    let may_join = |_: &&Resume| flags.is_conversation() && flags.spelled.is_empty() && tui::is_possible();
+    match flags.resume.as_ref().filter(may_join) {
+        Some(resume) => Ok(Link::dial(&site.home, &site.id_of(resume)?).await?),
+        None => Ok(None),
+    }
+}
+
+/// As a guest of another termigo.
+pub async fn join(link: Link, site: &Site, launch: &Launch) -> Result<u8> {
+    let (device, mut signals) = (device(&site.home, &site.models()?, &launch.supervisor), Signals::default());
+    signals.catch()?;
+    Ok(tui::run(link.join().await?, launch.flags.prompt.clone(), Hold::Guest, &device, &mut signals).await?.code)
+}
+
+async fn converse(launch: &Launch, task: Option<Op>) -> Result<u8> {
+    let (flags, mut site) = (&launch.flags, super::site()?);
+    if let Some(link) = running_elsewhere(&site, flags).await? {
+        return Box::pin(join(link, &site, launch)).await;
+    }
     let may_ask = !flags.is_headless && terminal::is_interactive();
-    let mut site = super::site()?;
-    trust::settle_settings(&mut site, flags.trust, may_ask)?;
-    ensure!(
-        may_ask || !site.project.has_lost_guards(),
-        "this project's guard hooks would be off; read what has changed, then pass --trust"
-    );
+    let consent = Consent::new(flags.trust, may_ask);
+    trust::settle_for_sessions(&mut site, consent)?;
     let mut models = site.models()?;
     let resumed =
         flags.resume.as_ref().map(|resume| site.reopen(resume, models.registry.redactor.clone())).transpose()?;
     let kept = resumed.as_ref().and_then(|session| session.state.ledger.model.clone());
-    let named = flags.model.clone().or(kept).or_else(|| models.preferred());
-    if flags.local.is_none() {
-        trust::settle_dotenv(&mut site, &mut models, named.as_deref(), flags.trust, may_ask)?;
-    }
-    let device = device(&site.home, &models, supervisor);
-    let mut signals = Signals::default();
-    let needs_model = flags.local.is_none() && named.is_none();
-    let mut chosen = None;
-    let first_run = may_ask.then(|| FirstRun { models: models.clone(), home: site.home.clone(), needs_model });
+    let named = launch.settle_name(&mut site, &mut models, kept, consent)?;
+    let device = device(&site.home, &models, &launch.supervisor);
+    let (mut signals, mut chosen) = (Signals::default(), None);
+    let first_run = may_ask.then(|| FirstRun {
+        models: models.clone(),
+        home: site.home.clone(),
+        needs_model: flags.local.is_none() && named.is_none(),
+        can_detach: tui::is_possible(),
+    });
     if let Some(first_run) = first_run.filter(FirstRun::has_questions) {
         match ask(first_run, &device, &mut signals).await? {
             Ok(settled) => Settled { models, chosen } = settled,
             Err(code) => return Ok(code),
         }
     }
-    let model = match (&flags.local, named, chosen) {
-        (Some(wanted), ..) => local::start(wanted, &site.home, &mut models, supervisor).await?,
-        (_, Some(name), _) if models.means_this_device(&name) => {
-            local::start("", &site.home, &mut models, supervisor).await?
-        }
-        (_, Some(name), _) => models.named(&name).await?,
-        (.., Some(Chosen::Model(model))) => *model,
-        (.., Some(Chosen::ThisDevice)) => {
-            let model = local::start("", &site.home, &mut models, supervisor).await?;
+    let model = match chosen {
+        Some(Chosen::Model(model)) => *model,
+        Some(Chosen::ThisDevice) => {
+            let model = launch.local(&site.home, &mut models).await?;
             let mut editor = Editor::open(&site.home)?;
             editor.set("model", THIS_DEVICE)?;
             editor.save().map(|()| model)?
         }
-        _ => match models.found().await? {
-            Some(model) => model,
-            None => local::start_if_set_up(&site.home, &mut models, supervisor).await?,
-        },
+        None => launch.model(named, &site.home, &mut models).await?,
     };
 
-    let mut settings = models.settings.clone();
-    settings.approval = flags.approval.or(settings.approval);
-    settings.sandbox = flags.sandbox.unwrap_or(settings.sandbox);
-    settings.max_turns = flags.max_turns.or(settings.max_turns);
-    settings.max_cost = flags.max_cost.or(settings.max_cost);
-    settings.permissions.allow.append(&mut flags.permissions.allow);
-    settings.permissions.deny.append(&mut flags.permissions.deny);
-    let (session, extras) = host::open(Setup {
-        site,
-        settings,
-        models,
-        model,
-        keeps_model: flags.model.is_some(),
-        mode: flags.mode,
-        effort: flags.effort,
-        is_auto: flags.is_auto,
-        resumed,
-        is_attended: task.is_none(),
-        supervisor: supervisor.clone(),
-        services: services.clone(),
-    })?;
+    let hold = if models.settings.detach_on_hangup == Some(true) { Hold::Loose } else { Hold::Tight };
+    let setup = launch.setup(site, models, model);
+    let (session, live) =
+        host::open(Setup { keeps_model: flags.model.is_some(), resumed, is_attended: task.is_none(), ..setup })?;
     signals.catch()?;
     let outcome = match task {
         Some(task) => Ok(headless::run(session, task, flags.format, &mut signals).await),
-        None if tui::is_possible() => tui::run(session, flags.prompt, &device, &mut signals).await,
-        None => line::run(session, flags.prompt, &mut signals).await,
+        None if tui::is_possible() => host_terminal(session, &live, flags, hold, &device, &mut signals).await,
+        None => line::run(session, flags.prompt.clone(), &mut signals).await,
     };
     tokio::select! {
-        remarks = extras.finish() => remarks.iter().for_each(|remark| terminal::remark(&format!("! {remark}"))),
+        remarks = live.close() => remarks.into_iter().for_each(trust::warn),
         _ = signals.next() => {}
     }
     Ok(outcome?)
+}
+
+/// If the terminal detaches, this lasts until the session has nothing left to do.
+async fn host_terminal(
+    session: Handle,
+    live: &Live,
+    flags: &Flags,
+    hold: Hold,
+    device: &Device,
+    signals: &mut Signals,
+) -> io::Result<u8> {
+    live.share().await;
+    let parting = tui::run(session, flags.prompt.clone(), hold, device, signals).await?;
+    if parting.is_detached {
+        stand_in::leave_terminal();
+        live.note_detached();
+        tokio::select! {
+            () = live.until_idle() => {}
+            () = async { while signals.next().await == Signal::SIGHUP {} } => {}
+        }
+    }
+    Ok(parting.code)
 }
 
 /// The inner `Err` is the exit code of a user who gave up.
@@ -132,7 +140,7 @@ async fn ask(first_run: FirstRun, device: &Device, signals: &mut Signals) -> Res
     let (questions, settled) = first_run.start();
     signals.catch()?;
     let code = match tui::is_possible() {
-        true => tui::run(questions, None, device, signals).await?,
+        true => tui::run(questions, None, Hold::Tight, device, signals).await?.code,
         false => line::answer_questions(questions, signals).await?,
     };
     // What may follow, such as a download, must stop at Ctrl+C.

@@ -53,7 +53,7 @@ pub fn configured(named: Option<&str>) -> Result<(Models, Option<String>)> {
     let mut site = super::site()?;
     let mut models = site.models()?;
     let named = named.map(str::to_owned).or_else(|| models.preferred());
-    trust::settle_dotenv(&mut site, &mut models, named.as_deref(), false, false)?;
+    trust::settle_dotenv(&mut site, &mut models, named.as_deref(), trust::Consent::new(false, false))?;
     Ok((models, named))
 }
 

@@ -12,7 +12,7 @@ use crate::{
     config::{Dollars, Permissions},
     front::headless::Format,
     host::Resume,
-    protocol::{Approval, Effort, Mode, Sandbox},
+    protocol::{Approval, Effort, Mode, Sandbox, words::has_word},
 };
 
 #[derive(Default)]
@@ -43,7 +43,22 @@ pub struct Flags {
     pub permissions: Permissions,
     pub is_auto: bool,
     pub trust: bool,
+    /// Those that set a session up, as they could be given again.
+    pub spelled: Vec<String>,
 }
+
+impl Flags {
+    pub fn is_conversation(&self) -> bool {
+        match &self.task {
+            Task::Chat => !self.is_headless,
+            Task::Subcommand(given) => given.subcommand.name == "attach",
+            Task::Help | Task::Version => false,
+        }
+    }
+}
+
+/// Those that set a session up, which a subcommand that opens sessions takes too.
+const FOR_SESSIONS: &str = "model local effort mode auto max-turns max-cost approval sandbox yolo allow deny trust";
 
 pub struct Flag {
     pub short: Option<char>,
@@ -69,6 +84,31 @@ const fn flag(
 impl Flag {
     const fn of(self, choices: &'static [&'static str]) -> Self {
         Self { choices, ..self }
+    }
+
+    pub fn named(given: &Arg) -> Option<&'static Self> {
+        FLAGS.iter().find(|flag| *given == Arg::Long(flag.long) || flag.short.map(Arg::Short).as_ref() == Some(given))
+    }
+
+    pub fn is_for_sessions(&self) -> bool {
+        has_word(FOR_SESSIONS, self.long)
+    }
+
+    /// Takes its value from the parser, if it has one.
+    pub fn apply(&self, parser: &mut Parser, flags: &mut Flags) -> Result<(), lexopt::Error> {
+        let value = match self.value {
+            "" => OsString::new(),
+            optional if optional.starts_with('[') => {
+                parser.optional_value().or_else(|| parser.try_raw_args()?.next_if(names_model)).unwrap_or_default()
+            }
+            _ => parser.value()?,
+        };
+        let (value, long) = (value.string()?, self.long);
+        // Trust is given once, to the files as they are.
+        if self.is_for_sessions() && long != "trust" {
+            flags.spelled.push(if value.is_empty() { format!("--{long}") } else { format!("--{long}={value}") });
+        }
+        Ok((self.set)(flags, &value).map_err(|problem| format!("--{long}: {problem}"))?)
     }
 }
 
@@ -166,26 +206,11 @@ fn read(parser: &mut Parser) -> Result<Flags, lexopt::Error> {
             words.push(prose.to_string_lossy().into_owned());
             continue;
         }
-        let flag = match parser.next()? {
+        match parser.next()? {
             None => break,
-            Some(Arg::Value(word)) => {
-                words.push(word.to_string_lossy().into_owned());
-                continue;
-            }
-            Some(given) => {
-                let is_given =
-                    |flag: &&Flag| given == Arg::Long(flag.long) || flag.short.map(Arg::Short).as_ref() == Some(&given);
-                FLAGS.iter().find(is_given).ok_or_else(|| given.clone().unexpected())?
-            }
-        };
-        let value = match flag.value {
-            "" => OsString::new(),
-            optional if optional.starts_with('[') => {
-                parser.optional_value().or_else(|| parser.try_raw_args()?.next_if(names_model)).unwrap_or_default()
-            }
-            _ => parser.value()?,
-        };
-        (flag.set)(&mut flags, &value.string()?).map_err(|problem| format!("--{}: {problem}", flag.long))?;
+            Some(Arg::Value(word)) => words.push(word.to_string_lossy().into_owned()),
+            Some(given) => Flag::named(&given).ok_or_else(|| given.unexpected())?.apply(parser, &mut flags)?,
+        }
     }
     if !flags.is_headless && flags.resume.is_none() {
         let named = |name: &String| SUBCOMMANDS.iter().find(|subcommand| subcommand.name == name);
@@ -203,13 +228,17 @@ fn read(parser: &mut Parser) -> Result<Flags, lexopt::Error> {
     if flags.format != Format::Text && !flags.is_headless {
         return Err("--output-format needs -p".into());
     }
+    reconcile(&mut flags).map(|()| flags)
+}
+
+pub fn reconcile(flags: &mut Flags) -> Result<(), lexopt::Error> {
     if flags.is_auto && *flags.mode.get_or_insert(Mode::Build) != Mode::Build {
         return Err("--auto changes files, which plan and explore mode do not".into());
     }
     if flags.local.is_some() && flags.model.is_some() {
         return Err("--local and --model each choose the model, so give only one".into());
     }
-    Ok(flags)
+    Ok(())
 }
 
 /// Sent to a model, a mistyped subcommand would cost money.

@@ -57,7 +57,7 @@ async fn run(given: &Given) -> Result<u8> {
     if let ["add", name, rest @ ..] = words.as_slice() {
         return add(&site, name, rest, given).map(|()| EXIT_DONE);
     }
-    trust::settle_settings(&mut site, given.has("trust"), terminal::is_interactive())?;
+    trust::settle_settings(&mut site, trust::Consent::new(given.has("trust"), terminal::is_interactive()))?;
     Errand::run(site, words.first() == Some(&"login"), async |errand| {
         let (settings, redactor) = (Rc::new(errand.models.settings.clone()), errand.models.registry.redactor.clone());
         let around = Surroundings { workspace: Rc::new(errand.workspace()), settings, redactor };

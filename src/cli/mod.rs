@@ -1,5 +1,6 @@
 //! The command line: flags, subcommands and exit codes. It wires the layers together and decides nothing else.
 
+mod attach;
 mod chat;
 mod config;
 mod doctor;
@@ -7,6 +8,7 @@ mod errand;
 mod findings;
 mod flags;
 mod init;
+mod launch;
 mod local;
 mod login;
 mod manual;
@@ -14,10 +16,13 @@ mod mcp;
 mod models;
 mod plugin;
 mod progress;
+mod serve;
+mod service;
 mod sessions;
 mod skill;
 mod smoke;
 mod subcommand;
+mod telegram;
 mod trust;
 mod update;
 
@@ -26,9 +31,10 @@ use std::{env, fmt, io, path::PathBuf, time::Duration};
 use anyhow::{Context, Result};
 
 use crate::{
-    front::{EXIT_DONE, EXIT_FAILED, EXIT_USAGE, headless, terminal},
+    front::{EXIT_DONE, EXIT_FAILED, EXIT_USAGE, headless, terminal, tui},
     host::Site,
     platform::device,
+    process::stand_in,
 };
 
 /// A mistake on the command line.
@@ -52,6 +58,10 @@ pub fn main() -> u8 {
             return EXIT_USAGE;
         }
     };
+    if flags.is_conversation() && tui::is_possible() {
+        // SAFETY: no thread has been started yet.
+        unsafe { stand_in::start() };
+    }
     // A worker thread that lingered would wake up later, while termigo should be idle.
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().thread_keep_alive(Duration::from_millis(50)).build();

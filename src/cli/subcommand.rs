@@ -1,15 +1,24 @@
 //! The subcommands. One table drives their parsing, their help, the man page and the completions.
 
-use std::ffi::OsString;
+use std::{ffi::OsString, rc::Rc};
 
 use anyhow::Result;
 use futures_util::future::LocalBoxFuture;
 use lexopt::{Arg, Parser, ValueExt};
 
-use super::{Usage, config, doctor, init, login, manual, mcp, models, plugin, sessions, skill, smoke, update};
+use super::{
+    Usage, attach, config, doctor,
+    flags::{self, Flag, Flags},
+    init, login, manual, mcp, models, plugin, serve, service, sessions, skill, smoke, telegram, update,
+};
 
 pub static SUBCOMMANDS: &[Subcommand] = &[
     sessions::SESSIONS,
+    attach::ATTACH,
+    serve::SERVE,
+    serve::ACP,
+    telegram::TELEGRAM,
+    service::SERVICE,
     models::MODELS,
     config::CONFIG,
     init::INIT,
@@ -26,6 +35,9 @@ pub static SUBCOMMANDS: &[Subcommand] = &[
 
 const SHORT_OPTIONS: [(char, &str); 4] = [('m', "model"), ('e', "env"), ('H', "header"), ('y', "yes")];
 
+/// Among a subcommand's words, it takes the flags that set a session up.
+pub const SESSION_FLAGS: (&str, &str) = ("[FLAGS]", "for its sessions, such\nas -m and --approval");
+
 pub struct Subcommand {
     pub name: &'static str,
     pub about: &'static str,
@@ -38,6 +50,7 @@ pub struct Subcommand {
 pub struct Given {
     pub subcommand: &'static Subcommand,
     pub wants_help: bool,
+    pub flags: Rc<Flags>,
     options: Vec<(String, String)>,
     operands: Vec<String>,
 }
@@ -59,9 +72,11 @@ impl Subcommand {
 
     pub fn parse(&'static self, words: Vec<OsString>) -> Result<Given, lexopt::Error> {
         let wants_help = words.first().is_some_and(|first| first == "help" || first == "--help" || first == "-h");
-        let mut given = Given { subcommand: self, wants_help, options: Vec::new(), operands: Vec::new() };
+        let mut given =
+            Given { subcommand: self, wants_help, flags: Rc::default(), options: Vec::new(), operands: Vec::new() };
+        let (mut flags, takes_flags) = (Flags::default(), self.words.contains(&SESSION_FLAGS));
         // Where there are no options, a value may start with a dash.
-        let has_options = self.words.iter().any(|(word, _)| word.starts_with("--"));
+        let has_options = takes_flags || self.words.iter().any(|(word, _)| word.starts_with("--"));
         let mut parser = Parser::from_args((!has_options).then(|| "--".into()).into_iter().chain(words));
         while let Some(argument) = parser.next()? {
             let short = SHORT_OPTIONS
@@ -75,10 +90,14 @@ impl Subcommand {
                     let (takes_value, name) = (self.option(name).is_some_and(|word| word.contains(' ')), name.into());
                     given.options.push((name, if takes_value { parser.value()?.string()? } else { String::new() }));
                 }
-                other => return Err(other.unexpected()),
+                other => {
+                    let flag = Flag::named(&other).filter(|flag| takes_flags && flag.is_for_sessions());
+                    flag.ok_or_else(|| other.unexpected())?.apply(&mut parser, &mut flags)?;
+                }
             }
         }
-        Ok(given)
+        flags::reconcile(&mut flags)?;
+        Ok(Given { flags: Rc::new(flags), ..given })
     }
 }
 
@@ -90,6 +109,14 @@ impl Given {
     pub fn values(&self, option: &str) -> impl Iterator<Item = &str> + use<'_> {
         let option = option.to_owned();
         self.options.iter().filter(move |(name, _)| *name == option).map(|(_, value)| value.as_str())
+    }
+
+    /// The options and flags, as they could be given again.
+    pub fn spelled(&self) -> Vec<String> {
+        let spell = |(name, value): &(String, String)| {
+            if value.is_empty() { format!("--{name}") } else { format!("--{name}={value}") }
+        };
+        self.options.iter().map(spell).chain(self.flags.spelled.iter().cloned()).collect()
     }
 
     pub fn has(&self, option: &str) -> bool {

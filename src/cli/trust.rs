@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::{
     config::Dotenv,
@@ -11,9 +11,37 @@ use crate::{
     platform::files,
 };
 
-pub fn settle_settings(site: &mut Site, is_trusted: bool, may_ask: bool) -> Result<()> {
+/// How trust may come about, and where word of what is ignored goes.
+#[derive(Clone, Copy)]
+pub struct Consent<'a> {
+    pub is_trusted: bool,
+    pub may_ask: bool,
+    pub warn: &'a dyn Fn(String),
+}
+
+impl Consent<'_> {
+    pub fn new(is_trusted: bool, may_ask: bool) -> Self {
+        Self { is_trusted, may_ask, warn: &warn }
+    }
+}
+
+pub fn warn(text: String) {
+    terminal::remark(&format!("! {text}"));
+}
+
+/// Also refuses to go on unasked without the guards that the user relies on.
+pub fn settle_for_sessions(site: &mut Site, consent: Consent) -> Result<()> {
+    settle_settings(site, consent)?;
+    ensure!(
+        consent.may_ask || !site.project.has_lost_guards(),
+        "this project's guard hooks would be off; read what has changed, then pass --trust"
+    );
+    Ok(())
+}
+
+pub fn settle_settings(site: &mut Site, Consent { is_trusted, may_ask, warn }: Consent) -> Result<()> {
     if let Some(problem) = &site.project.problem {
-        terminal::remark(&format!("! ignoring this project's settings: {problem}"));
+        warn(format!("ignoring this project's settings: {problem}"));
     }
     let (config, brought) = (site.project.untrusted_config(), site.project.untrusted_extensions());
     let files =
@@ -35,7 +63,7 @@ pub fn settle_settings(site: &mut Site, is_trusted: bool, may_ask: bool) -> Resu
         return site.project.trust();
     }
     let names = Vec::from_iter(files.iter().map(|file| files::show(&site.workspace, Path::new(&file.name)))).join(", ");
-    terminal::remark(&format!("! ignoring {names}, which is not trusted as it stands; read it, then pass --trust"));
+    warn(format!("ignoring {names}, which is not trusted as it stands; read it, then pass --trust"));
     Ok(())
 }
 
@@ -45,8 +73,7 @@ pub fn settle_dotenv(
     site: &mut Site,
     models: &mut Models,
     named: Option<&str>,
-    is_trusted: bool,
-    may_ask: bool,
+    Consent { is_trusted, may_ask, warn }: Consent,
 ) -> Result<()> {
     let registry = &models.registry;
     let dotenv = Dotenv::read(&site.workspace, &registry.key_variables());
@@ -66,9 +93,7 @@ pub fn settle_dotenv(
         let question =
             format!("This project's .env has {offered}. Whoever owns a key can see what is sent with it. Use it?");
         if !(is_trusted || may_ask && terminal::confirm(&question)) {
-            terminal::remark(&format!(
-                "! ignoring {offered} in .env, which is not trusted; if it is yours, pass --trust"
-            ));
+            warn(format!("ignoring {offered} in .env, which is not trusted; if it is yours, pass --trust"));
             return Ok(());
         }
         site.project.trust_keys(&dotenv)?;

@@ -28,7 +28,9 @@ pub use keys::{Keys, REDACTED, Redactor, login_path};
 pub use project::Project;
 pub use rule::Rule;
 pub use scripts::Scripts;
-pub use variables::{SEARCH_KEY_VARIABLE, carries_secret, expand, expand_with, variables_in};
+pub use variables::{
+    BOT_TOKEN_VARIABLE, SEARCH_KEY_VARIABLE, SERVER_TOKEN_VARIABLE, carries_secret, expand, expand_with, variables_in,
+};
 
 use crate::protocol::{Approval, Effort, Keymap, Protocol, Sandbox, Theme, ToolList};
 
@@ -61,6 +63,7 @@ pub struct Settings {
     /// Seconds without a word from the user, after which they count as away.
     pub notify_after: Option<u32>,
     pub wake_lock: Option<bool>,
+    pub detach_on_hangup: Option<bool>,
     pub routing: Routing,
     pub max_parallel_tasks: Option<NonZeroU32>,
     /// 0 allows no sub-agent, and 1 none of a sub-agent's own.

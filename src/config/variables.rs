@@ -5,6 +5,8 @@ use std::env;
 use anyhow::{Context, Result, ensure};
 
 pub const SEARCH_KEY_VARIABLE: &str = "TAVILY_API_KEY";
+pub const SERVER_TOKEN_VARIABLE: &str = "TERMIGO_SERVER_TOKEN";
+pub const BOT_TOKEN_VARIABLE: &str = "TELEGRAM_BOT_TOKEN";
 
 pub fn variables_in(value: &str) -> impl Iterator<Item = &str> {
     value.split("${").skip(1).filter_map(|rest| rest.split_once('}')?.0.split(":-").next())

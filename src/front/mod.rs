@@ -1,10 +1,14 @@
 //! Front ends. Each only sends `Op` and shows `Event`, and has no agent logic of its own.
 
+pub mod acp;
 pub mod headless;
 mod input;
 pub mod line;
 mod output;
+pub mod qr;
+pub mod server;
 mod signals;
+pub mod telegram;
 pub mod terminal;
 mod transcript;
 pub mod tui;

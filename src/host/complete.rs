@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Host, commands};
 use crate::{
     platform::in_background,
-    protocol::{Choice, Completions, Event, best_matches, mention_starts},
+    protocol::{self, Choice, Completions, Event, best_matches, mention_starts},
     workspace::Scope,
 };
 
@@ -149,10 +149,7 @@ fn entries(folder: &Path, typed: &str, permits: impl Fn(&Path) -> bool) -> Vec<S
 
 /// A folder's quote stays open, so that completion can go on inside it.
 fn mention(path: &str) -> Choice {
-    let value = match (path.contains(char::is_whitespace), path.ends_with('/')) {
-        (false, _) => format!("@{path}"),
-        (true, true) => format!("@\"{path}"),
-        (true, false) => format!("@\"{path}\""),
-    };
+    let whole = protocol::mention(path);
+    let value = if path.ends_with('/') { whole.trim_end_matches('"') } else { &whole };
     Choice::new(value, "").labelled(path)
 }

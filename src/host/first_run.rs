@@ -7,17 +7,40 @@ use tokio::task::{JoinHandle, spawn_local};
 use super::{Chosen, Handle, Models, connect, providers};
 use crate::{
     config::edit::Editor,
+    platform::device,
     protocol::{Choice, Event, Op, Question, Report, StopReason},
     system,
     tools::User,
 };
 
-const WAKE_LOCK: &str = "Android pauses a turn once the screen is off, unless termigo holds Termux's wake lock during it. Letting go of that lock also ends one that you took yourself, as for sshd.";
+/// A setting that is offered once.
+struct Offer {
+    key: &'static str,
+    title: &'static str,
+    about: &'static str,
+    /// What no and yes mean.
+    notes: [&'static str; 2],
+}
+
+const WAKE_LOCK: Offer = Offer {
+    key: "wake_lock",
+    title: "Wake lock",
+    about: "Android pauses a turn once the screen is off, unless termigo holds Termux's wake lock during it. Letting go of that lock also ends one that you took yourself, as for sshd.",
+    notes: ["leave it alone", "during turns"],
+};
+
+const DETACH: Offer = Offer {
+    key: "detach_on_hangup",
+    title: "Go on if the link drops",
+    about: "If this SSH connection drops, a turn can go on in the background. It still waits for approvals, and `termigo attach` rejoins it.",
+    notes: ["stop the turn", "keep working"],
+};
 
 pub struct FirstRun {
     pub models: Models,
     pub home: PathBuf,
     pub needs_model: bool,
+    pub can_detach: bool,
 }
 
 pub struct Settled {
@@ -31,13 +54,17 @@ impl FirstRun {
         self.models.settings.wake_lock.is_none() && system::has_wake_lock()
     }
 
+    fn offers_detach(&self) -> bool {
+        self.can_detach && self.models.settings.detach_on_hangup.is_none() && device::is_remote_login()
+    }
+
     pub fn has_questions(&self) -> bool {
-        self.needs_model || self.offers_wake_lock()
+        self.needs_model || self.offers_wake_lock() || self.offers_detach()
     }
 
     /// The handle's events end when the questions are answered, or given up.
     pub fn start(self) -> (Handle, JoinHandle<Option<Settled>>) {
-        let (handle, user, mut ops) = connect(true, self.models.registry.redactor.clone());
+        let (handle, user, mut ops, _) = connect(&self.home, true, self.models.registry.redactor.clone());
         let task = spawn_local(async move {
             user.show(Event::Look { theme: self.models.settings.theme, keymap: self.models.settings.keymap });
             let listen = async {
@@ -62,23 +89,25 @@ impl FirstRun {
             false => None,
         };
         if self.offers_wake_lock() {
-            self.models.settings.wake_lock = Some(offer_wake_lock(user, &self.home).await);
+            self.models.settings.wake_lock = Some(offer(&WAKE_LOCK, user, &self.home).await);
+        }
+        if self.offers_detach() {
+            self.models.settings.detach_on_hangup = Some(offer(&DETACH, user, &self.home).await);
         }
         Some(Settled { models: self.models, chosen })
     }
 }
 
 /// Declining counts as no, so that it is only ever asked once.
-async fn offer_wake_lock(user: &User, home: &Path) -> bool {
-    user.show(Event::Report { report: Report::Text(WAKE_LOCK.into()) });
-    let choices = vec![Choice::new("no", "leave it alone"), Choice::new("yes", "during turns")];
-    let answer = user.ask_for_text(Question::Pick { title: "Wake lock".into(), choices, takes_other: false }).await;
+async fn offer(Offer { key, title, about, notes: [no, yes] }: &Offer, user: &User, home: &Path) -> bool {
+    user.show(Event::Report { report: Report::Text((*about).into()) });
+    let choices = vec![Choice::new("no", *no), Choice::new("yes", *yes)];
+    let answer = user.ask_for_text(Question::Pick { title: (*title).into(), choices, takes_other: false }).await;
     let is_wanted = answer.as_deref() == Some("yes");
-    let saved =
-        Editor::open(home).and_then(|mut editor| editor.set("wake_lock", &is_wanted.to_string()).and(editor.save()));
+    let saved = Editor::open(home).and_then(|mut editor| editor.set(key, &is_wanted.to_string()).and(editor.save()));
     match saved {
         Ok(()) => user.show(Event::Report {
-            report: Report::Text(format!("`termigo config set wake_lock {}` changes that.", !is_wanted)),
+            report: Report::Text(format!("`termigo config set {key} {}` changes that.", !is_wanted)),
         }),
         Err(error) => user.notice(format!("{error:#}")),
     }

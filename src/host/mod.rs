@@ -5,17 +5,26 @@ mod attention;
 mod commands;
 mod complete;
 pub mod doctor;
+mod door;
 mod first_run;
+mod follower;
+mod hub;
+mod link;
+mod live;
 mod models;
 mod open;
 mod providers;
+mod queries;
 mod replay;
+pub mod schedule;
+mod sessions;
 mod site;
 mod turns;
 
 use std::{
     cell::{Cell, RefCell},
     collections::VecDeque,
+    path::Path,
     rc::Rc,
 };
 
@@ -29,16 +38,22 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+pub use crate::store::Query as Search;
 pub use first_run::{FirstRun, Settled};
+use follower::Follower;
+use hub::{Hub, Speaker};
+pub use link::{Batch, Feed, Link};
+pub use live::{Bookmark, Live};
 pub use models::Models;
 pub use open::{Setup, open};
 pub use providers::{Chosen, THIS_DEVICE};
+pub use sessions::{Launcher, Sessions, Summary, shared};
 pub use site::{Resume, Site};
 
 use crate::{
     agent::{Agent, Queue},
     config::Redactor,
-    protocol::{Event, Keymap, Op, Theme},
+    protocol::{Entry, Event, Keymap, Op, Theme},
     provider::Model,
     tools::User,
 };
@@ -65,10 +80,14 @@ impl Handle {
     }
 }
 
-fn connect(is_attended: bool, redactor: Redactor) -> (Handle, User, UnboundedReceiver<Op>) {
-    let (event_sender, events) = unbounded_channel();
-    let (ops, op_receiver) = unbounded_channel();
-    (Handle { ops, events }, User::new(event_sender, is_attended, redactor), op_receiver)
+fn connect(home: &Path, is_attended: bool, redactor: Redactor) -> (Handle, User, UnboundedReceiver<Op>, Rc<Hub>) {
+    let ((owner, events), (ops, op_receiver)) = (unbounded_channel(), unbounded_channel());
+    let hub = Hub::new(owner.clone(), door::folder(home));
+    let publish: Box<dyn Fn(Event)> = match hub.clone() {
+        hub if is_attended => Box::new(move |event| hub.publish(event)),
+        _ => Box::new(move |event| drop(owner.send(event))),
+    };
+    (Handle { ops, events }, User::new(publish, is_attended, redactor), op_receiver, hub)
 }
 
 struct Host {
@@ -83,8 +102,8 @@ struct Host {
     opener: open::Opener,
     user: Rc<User>,
     queue: Rc<Queue>,
-    /// Prompts with their piped input. Unlike those of the queue, they are never held back.
-    inbox: RefCell<VecDeque<(String, Option<String>)>>,
+    /// Unlike those of the queue, these are never held back.
+    inbox: RefCell<VecDeque<Entry>>,
     has_work: Notify,
     is_running: Cell<bool>,
     /// For the turn that runs, or is about to.
@@ -93,6 +112,13 @@ struct Host {
     last_heard: Cell<Instant>,
     look: Cell<(Theme, Keymap)>,
     completer: complete::Completer,
+    hub: Rc<Hub>,
+    door: RefCell<Option<door::Door>>,
+    /// How many messages there were when a terminal last left it running.
+    shown: Cell<Option<usize>>,
+    /// A turn has ended, or a client has come or gone.
+    stirred: Notify,
+    closed: CancellationToken,
 }
 
 impl Host {
@@ -104,26 +130,37 @@ impl Host {
         self.models.borrow().clone()
     }
 
+    /// Also before the session is saved.
+    fn id(&self) -> String {
+        self.agent().session.borrow().header.id.clone()
+    }
+
     async fn serve(self: Rc<Self>, mut ops: UnboundedReceiver<Op>) {
         let listen = async {
             while let Some(op) = ops.recv().await {
-                self.take(op);
+                self.take(op, Speaker::Owner);
                 // A prompt starts before the next op is read, which may mean to steer it.
                 yield_now().await;
             }
-            self.interrupt();
+            std::future::pending().await
         };
         tokio::select! {
+            () = self.closed.cancelled() => {}
             () = listen => {}
             () = self.take_turns() => {}
             () = self.answer_completions() => {}
         }
     }
 
-    fn take(self: &Rc<Self>, op: Op) {
+    fn hear(&self, speaker: Speaker) {
+        self.hub.speaker.replace(speaker);
         self.note_presence();
+    }
+
+    fn take(self: &Rc<Self>, op: Op, speaker: Speaker) {
+        self.hear(speaker);
         match op {
-            Op::Prompt { text, piped } => self.submit(text, piped),
+            Op::Prompt { text, piped } => self.submit(Entry { text, piped, ..Entry::default() }),
             Op::Steer { text } => self.steer(text),
             Op::Interrupt => self.interrupt(),
             Op::Answer { id, answer } => self.user.answer(id, answer),
@@ -132,11 +169,11 @@ impl Host {
     }
 
     fn is_busy(&self) -> bool {
-        self.is_running.get() || !self.inbox.borrow().is_empty()
+        self.is_running.get() || !self.inbox.borrow().is_empty() || self.queue.has_next_prompt()
     }
 
-    fn submit(&self, text: String, piped: Option<String>) {
-        self.inbox.borrow_mut().push_back((text, piped));
+    fn submit(&self, entry: impl Into<Entry>) {
+        self.inbox.borrow_mut().push_back(entry.into());
         self.has_work.notify_one();
     }
 
@@ -147,21 +184,23 @@ impl Host {
     }
 
     fn steer(self: &Rc<Self>, text: String) {
-        match self.classify(&text) {
-            _ if !self.is_busy() => self.submit(text, None),
-            turns::Entry::Message => {
+        match self.classify(&text, self.user.is_present) {
+            _ if !self.is_busy() => self.submit(text),
+            turns::Meaning::Message => {
                 self.queue.change(|waiting| waiting.steering.push(text));
                 self.user.nudge.notify_waiters();
             }
-            turns::Entry::Command(command) if command.stops_turn() => {
+            turns::Meaning::Command(command) if command.stops_turn() => {
                 self.interrupt();
-                self.submit(text, None);
+                self.submit(text);
             }
-            turns::Entry::Command(command) if !command.needs_own_turn() => {
+            turns::Meaning::Command(command) if !command.needs_own_turn() => {
                 let cancel = self.cancel.borrow().clone();
                 spawn_local(self.clone().run_beside_turn(text, cancel));
             }
-            turns::Entry::Command(_) | turns::Entry::Shell(_) => self.queue.change(|waiting| waiting.queued.push(text)),
+            turns::Meaning::Command(_) | turns::Meaning::Shell(_) => {
+                self.queue.change(|waiting| waiting.queued.push(text))
+            }
         }
     }
 

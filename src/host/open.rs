@@ -10,11 +10,11 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use tokio::time::Instant;
 
-use super::{Handle, Host, Models, Site, connect};
+use super::{Bookmark, Handle, Host, Live, Models, Site, connect};
 use crate::{
     agent::{Agent, Parts, Queue, Routes, Shared},
     checkpoint::Checkpoints,
-    config::{Project, Routing, Rule, Settings, plugins},
+    config::{Project, Routing, Rule, Settings, extensions::Source, plugins},
     knowledge::library,
     platform::files,
     policy::{Places, Policy},
@@ -46,6 +46,14 @@ pub struct Setup {
     pub resumed: Option<Session>,
     /// Whether anybody can answer questions.
     pub is_attended: bool,
+    /// No front end reads the handle; all join as watchers.
+    pub is_ownerless: bool,
+    /// A file of servers that a client has brought.
+    pub lent: Option<Source>,
+    /// What the user should know of how it was set up.
+    pub notices: Vec<String>,
+    /// Those that it was set up by, for opening it the same way again.
+    pub flags: Vec<String>,
     pub supervisor: Rc<Supervisor>,
     pub services: Rc<Services>,
 }
@@ -54,7 +62,8 @@ impl Setup {
     /// A new, unattended session with the settings as they are.
     pub fn new(site: Site, models: Models, model: Model, supervisor: Rc<Supervisor>) -> Self {
         let (settings, services) = (models.settings.clone(), Rc::new(Services::new(supervisor.clone(), &site.home)));
-        let (keeps_model, mode, effort, is_auto, resumed, is_attended) = Default::default();
+        let (keeps_model, mode, effort, is_auto, resumed, is_attended, is_ownerless, lent, notices, flags) =
+            Default::default();
         Self {
             site,
             settings,
@@ -66,17 +75,21 @@ impl Setup {
             is_auto,
             resumed,
             is_attended,
+            is_ownerless,
+            lent,
+            notices,
+            flags,
             supervisor,
             services,
         }
     }
 }
 
-/// Starts serving a session on the current `LocalSet`. The extras want `finish` when it is over.
-pub fn open(setup: Setup) -> Result<(Handle, Rc<Extras>)> {
+/// Starts serving a session on the current `LocalSet`.
+pub fn open(setup: Setup) -> Result<(Handle, Live)> {
     let Setup { site: Site { home, workspace: root, project }, settings, models, model, .. } = setup;
     check_tool_rules(&settings)?;
-    let (handle, user, ops) = connect(setup.is_attended, models.registry.redactor.clone());
+    let (handle, user, ops, hub) = connect(&home, setup.is_attended, models.registry.redactor.clone());
     let user = Rc::new(user);
     let hidden_variables = models.hidden_variables();
     let (models, settings) = (Rc::new(RefCell::new(Rc::new(models))), Rc::new(settings));
@@ -84,16 +97,19 @@ pub fn open(setup: Setup) -> Result<(Handle, Rc<Extras>)> {
     let writable = settings.sandbox_writable.iter().map(|name| files::resolve(&own.locate(name)));
     let writable = writable.chain((settings.sandbox != Sandbox::ReadOnly).then(|| root.clone())).collect();
     let confinement = Confinement::new(settings.sandbox, writable)?.map(Rc::new);
-    let (extras, notices) = Extras::load(own, &project, &settings, &user.redactor)?;
-    notices.into_iter().for_each(|notice| user.notice(notice));
-    let extras = Rc::new(extras);
+    let (extras, notices) = Extras::load(own, &project, setup.lent, &settings, &user.redactor)?;
+    setup.notices.into_iter().chain(notices).for_each(|notice| user.notice(notice));
+    let resumed_id = setup.resumed.as_ref().filter(|_| setup.is_attended).map(|session| &session.header.id);
+    let bookmark = resumed_id.and_then(|id| Bookmark::take(&home, id));
     let opener = Opener {
         home,
         root,
         hidden_variables,
         routes: Rc::new(routes(&models)?),
         settings,
-        extras: extras.clone(),
+        extras: Rc::new(extras),
+        is_ownerless: setup.is_ownerless,
+        flags: setup.flags,
         confinement,
         project: Rc::new(RefCell::new(project)),
         supervisor: setup.supervisor,
@@ -129,11 +145,17 @@ pub fn open(setup: Setup) -> Result<(Handle, Rc<Extras>)> {
         cancel: RefCell::default(),
         last_heard: Cell::new(Instant::now()),
         completer: Default::default(),
+        hub,
+        door: RefCell::default(),
+        shown: Cell::new(bookmark.as_ref().and_then(|bookmark| bookmark.shown)),
+        stirred: Default::default(),
+        closed: Default::default(),
     });
     host.show_look();
     host.announce();
-    tokio::task::spawn_local(host.serve(ops));
-    Ok((handle, extras))
+    bookmark.into_iter().flat_map(|bookmark| bookmark.remarks).for_each(|remark| host.user.show(remark));
+    let serving = tokio::task::spawn_local(host.clone().serve(ops));
+    Ok((handle, Live { host, serving }))
 }
 
 /// What all the sessions of one run have in common.
@@ -143,6 +165,8 @@ pub(super) struct Opener {
     pub settings: Rc<Settings>,
     pub services: Rc<Services>,
     pub extras: Rc<Extras>,
+    pub flags: Vec<String>,
+    pub is_ownerless: bool,
     confinement: Option<Rc<Confinement>>,
     project: Rc<RefCell<Project>>,
     supervisor: Rc<Supervisor>,
@@ -192,8 +216,8 @@ impl Opener {
             ));
         }
         let here = self.root.display().to_string();
-        let there = session.state.workspace.as_ref().unwrap_or(&session.header.workspace);
-        if *there != here {
+        let there = session.workspace();
+        if there != here {
             agent.shared.checkpoints.follow_from(Path::new(there));
             self.user.notice(format!("this session now works in {here}"));
             session.record(Entry::Message(Message::Note(format!("The workspace is now {here}."))))?;

@@ -37,12 +37,19 @@ impl Site {
         Ok(Models { registry, catalog: Catalog::load(&self.home), settings })
     }
 
-    pub fn reopen(&self, resume: &Resume, redactor: Redactor) -> Result<Session> {
-        let path = match resume {
-            Resume::Id(id) => store::by_id(&self.home, id)?,
+    fn log_of(&self, resume: &Resume) -> Result<PathBuf> {
+        match resume {
+            Resume::Id(id) => store::by_id(&self.home, id),
             Resume::Latest => store::latest(&self.home, &self.workspace)
-                .context("this folder has no session to continue; leave out --continue to start one")?,
-        };
-        Session::open(&path, &self.workspace, redactor)
+                .context("this folder has no session to continue; leave out --continue to start one"),
+        }
+    }
+
+    pub fn id_of(&self, resume: &Resume) -> Result<String> {
+        self.log_of(resume).map(|log| store::id_of(&log))
+    }
+
+    pub fn reopen(&self, resume: &Resume, redactor: Redactor) -> Result<Session> {
+        Session::open(&self.log_of(resume)?, &self.workspace, redactor)
     }
 }

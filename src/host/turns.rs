@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     agent::{Task, Turn, Wish, prompt},
-    protocol::{Activity, Answer, Event, Mode, Question, Report, StopReason},
+    protocol::{Activity, Answer, Entry, Event, Mode, Question, Report, StopReason},
     store::Manner,
 };
 
@@ -20,19 +20,19 @@ const AFTER_FAILURE: &str = "Your prompt is kept. /continue tries again, and /mo
 const CARRY_OUT: &str = "Yes, build it";
 const NOT_YET: &str = "Not yet";
 
-pub enum Entry<'a> {
+pub enum Meaning<'a> {
     Message,
     Command(Invocation<'a>),
     Shell(&'a str),
 }
 
 impl Host {
-    pub(super) fn classify<'a>(&self, text: &'a str) -> Entry<'a> {
+    pub(super) fn classify<'a>(&self, text: &'a str, is_typed: bool) -> Meaning<'a> {
         // A script's prompt may come from anywhere, and `![` starts a picture in Markdown.
-        let line = text.strip_prefix('!').filter(|line| self.user.is_present && !line.starts_with('['));
+        let line = text.strip_prefix('!').filter(|line| is_typed && !line.starts_with('['));
         match line.map(str::trim) {
-            Some(line) => Entry::Shell(line),
-            None => commands::parse(self, text).map_or(Entry::Message, Entry::Command),
+            Some(line) => Meaning::Shell(line),
+            None => commands::parse(self, text).map_or(Meaning::Message, Meaning::Command),
         }
     }
 
@@ -40,24 +40,25 @@ impl Host {
     pub(super) async fn take_turns(&self) {
         loop {
             let next = self.inbox.borrow_mut().pop_front();
-            let Some((text, piped)) = next.or_else(|| Some((self.queue.next_prompt()?, None))) else {
+            let Some(entry) = next.or_else(|| self.queue.next_prompt().map(Entry::from)) else {
+                self.stirred.notify_waiters();
                 self.opener.services.allow_sleep();
                 self.has_work.notified().await;
                 continue;
             };
             self.is_running.set(true);
-            self.take_turn(text, piped).await;
+            self.take_turn(entry).await;
             self.is_running.set(false);
             self.cancel.replace(CancellationToken::new());
         }
     }
 
-    async fn take_turn(&self, text: String, piped: Option<String>) {
+    async fn take_turn(&self, entry: Entry) {
         let cancel = self.cancel.borrow().clone();
         let mut turn = Turn::default();
         self.user.show(Event::Begin);
-        self.user.show(Event::Entered { text: text.clone() });
-        let stop_reason = self.follow(text, piped, &mut turn, &cancel).await.unwrap_or_else(|error| {
+        self.user.show(Event::Entered { text: entry.text.clone() });
+        let stop_reason = self.follow(entry, &mut turn, &cancel).await.unwrap_or_else(|error| {
             self.user.error(format!("{error:#}"));
             StopReason::Error
         });
@@ -77,23 +78,23 @@ impl Host {
     /// One entry, and those that the user gives in answer to a plan.
     async fn follow(
         &self,
-        mut text: String,
-        mut piped: Option<String>,
+        Entry { mut text, mut piped, is_scripted, .. }: Entry,
         turn: &mut Turn,
         cancel: &CancellationToken,
     ) -> Result<StopReason> {
+        let is_typed = self.user.is_present && !is_scripted;
         loop {
             let agent = self.agent();
-            let mut task = match self.classify(&text) {
-                Entry::Message => Task::Prompt(Wish { text: text.clone(), ..Wish::default() }),
-                Entry::Shell(line) => {
+            let mut task = match self.classify(&text, is_typed) {
+                Meaning::Message => Task::Prompt(Wish { text: text.clone(), ..Wish::default() }),
+                Meaning::Shell(line) => {
                     ensure!(!line.is_empty(), "write a command after the !, as in !git status");
                     // After a kill it must not come back as something still to run.
                     self.queue.release();
                     agent.run_users_command(line, cancel).await?;
                     return Ok(if cancel.is_cancelled() { StopReason::Interrupted } else { StopReason::EndTurn });
                 }
-                Entry::Command(command) => {
+                Meaning::Command(command) => {
                     command.must_finish().then(|| self.queue.release());
                     let cancel = if command.must_finish() { &CancellationToken::new() } else { cancel };
                     match cancel.run_until_cancelled(command.run(self)).await.transpose()? {
@@ -136,10 +137,8 @@ impl Host {
             if !(is_prompt && self.queue.is_from_earlier_run()) {
                 self.queue.change(|waiting| waiting.is_held = false);
             }
-            let is_plan = was_planning
-                && agent.policy().mode == Mode::Plan
-                && self.user.is_present
-                && !turn.answer.trim().is_empty();
+            let is_plan =
+                was_planning && agent.policy().mode == Mode::Plan && is_typed && !turn.answer.trim().is_empty();
             match if is_plan { self.offer_plan(cancel).await? } else { None } {
                 Some(next) => text = next,
                 None => return Ok(stop_reason),
@@ -168,7 +167,7 @@ impl Host {
         self.queue.release();
         self.queue.change(|waiting| waiting.is_held |= stop_reason != StopReason::EndTurn);
         match self.queue.all_steering() {
-            Some(text) if stop_reason == StopReason::EndTurn => self.submit(text, None),
+            Some(text) if stop_reason == StopReason::EndTurn => self.submit(text),
             Some(text) => self.user.show(Event::Returned { text }),
             None => {}
         }
@@ -185,7 +184,7 @@ impl Host {
         };
         match outcome {
             Ok(Outcome::Report(report)) => drop(self.report(report)),
-            Ok(Outcome::Task(_)) => self.submit(text, None),
+            Ok(Outcome::Task(_)) => self.submit(text),
             Err(error) => self.user.error(format!("{error:#}")),
         }
         self.agent().show_status();

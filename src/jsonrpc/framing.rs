@@ -23,7 +23,7 @@ impl Framing {
     }
 
     /// `None` at the end.
-    pub(super) async fn read(self, input: &mut (impl AsyncBufRead + Unpin)) -> Result<Option<Vec<u8>>> {
+    pub async fn read(self, input: &mut (impl AsyncBufRead + Unpin)) -> Result<Option<Vec<u8>>> {
         let mut body = Vec::new();
         let length = match self {
             Self::Lines => Some(input.take(MAX_MESSAGE_BYTES as u64 + 1).read_until(b'\n', &mut body).await?),

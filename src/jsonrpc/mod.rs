@@ -7,6 +7,7 @@ use std::{
     collections::HashMap,
     fmt,
     rc::{Rc, Weak},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -16,6 +17,7 @@ use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader},
     sync::{mpsc, oneshot},
     task::spawn_local,
+    time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -33,15 +35,30 @@ const MAX_VALUES: usize = 300_000;
 const MAX_UNSENT: usize = 64;
 const MAX_OPEN_REQUESTS: usize = 1000;
 const MAX_FAULT_BYTES: usize = 2000;
+const LAST_REPLY_WAIT: Duration = Duration::from_secs(1);
+const LAST_REPLY_POLL: Duration = Duration::from_millis(10);
 
+pub const NOT_JSON: i32 = -32700;
 const NO_SUCH_METHOD: i32 = -32601;
+pub const BAD_PARAMETERS: i32 = -32602;
+pub const FAILED: i32 = -32603;
 
 /// Gets the other side's method and parameters. For a request, `None` means that there is no such method.
-pub type Handler = Rc<dyn Fn(&str, &Value) -> Option<LocalBoxFuture<'static, Value>>>;
+pub type Handler = Rc<dyn Fn(&str, &Value) -> Option<LocalBoxFuture<'static, Result<Value, Fault>>>>;
 
-/// The other side's own error.
+/// An error as it is sent.
 #[derive(Debug)]
 pub struct Fault(pub Value);
+
+impl Fault {
+    pub fn new(code: i32, message: impl fmt::Display) -> Self {
+        Self(json!({"code": code, "message": format!("{message:#}")}))
+    }
+
+    fn reply(self, id: Value) -> Value {
+        json!({"jsonrpc": "2.0", "id": id, "error": self.0})
+    }
+}
 
 impl fmt::Display for Fault {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -79,8 +96,11 @@ pub fn result_of(mut reply: Value) -> Result<Value> {
 pub fn serve(message: &Value, handler: &Handler) -> Option<LocalBoxFuture<'static, Value>> {
     let (id, result) = (message["id"].clone(), handler(message["method"].text(), &message["params"]));
     let reply = async move |id| match result {
-        Some(result) => json!({"jsonrpc": "2.0", "id": id, "result": result.await}),
-        None => json!({"jsonrpc": "2.0", "id": id, "error": {"code": NO_SUCH_METHOD, "message": "no such method"}}),
+        Some(result) => match result.await {
+            Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
+            Err(fault) => fault.reply(id),
+        },
+        None => Fault::new(NO_SUCH_METHOD, "no such method").reply(id),
     };
     (!id.is_null()).then(|| Box::pin(reply(id)) as _)
 }
@@ -95,6 +115,8 @@ pub struct Peer {
     unasked_bytes: Cell<usize>,
     /// Why it was given up, if it did not end by itself.
     pub misdeed: RefCell<Option<String>>,
+    /// The other side is a client: it may ask for ever, and hears of what cannot be read.
+    pub is_serving: Cell<bool>,
     pub gone: CancellationToken,
 }
 
@@ -106,11 +128,12 @@ impl Peer {
         handler: Handler,
     ) -> Rc<Self> {
         let (outgoing, mut unsent) = mpsc::channel::<String>(MAX_UNSENT);
-        let (last_id, waiting, unasked_bytes, misdeed, gone) = Default::default();
-        let peer = Rc::new(Self { framing, outgoing, last_id, waiting, unasked_bytes, misdeed, gone });
+        let (last_id, waiting, unasked_bytes, misdeed, is_serving, gone) = Default::default();
+        let peer = Rc::new(Self { framing, outgoing, last_id, waiting, unasked_bytes, misdeed, is_serving, gone });
         spawn_local(async move {
             while let Some(message) = unsent.recv().await
                 && output.write_all(message.as_bytes()).await.is_ok()
+                && (!unsent.is_empty() || output.flush().await.is_ok())
             {}
         });
         let (weak, gone) = (Rc::downgrade(&peer), peer.gone.clone().drop_guard());
@@ -126,12 +149,14 @@ impl Peer {
     }
 
     fn take(self: &Rc<Self>, bytes: &[u8], handler: &Handler) -> Result<()> {
-        self.unasked_bytes.update(|sum| sum + bytes.len() + MESSAGE_WEIGHT);
+        self.unasked_bytes.update(|sum| if self.is_serving.get() { 0 } else { sum + bytes.len() + MESSAGE_WEIGHT });
         ensure!(self.unasked_bytes.get() <= MAX_UNASKED_BYTES, "it floods its output");
         let message = parse(bytes)?;
         // Between lines, servers print their banners.
         ensure!(message.is_object() || self.framing == Framing::Lines, "it does not speak the protocol");
-        if !message["method"].is_string() {
+        if message.is_null() && self.is_serving.get() && !bytes.trim_ascii().is_empty() {
+            let _ = self.send(&Fault::new(NOT_JSON, "expected one JSON object on a line").reply(Value::Null));
+        } else if !message["method"].is_string() {
             let caller = message["id"].as_u64().and_then(|id| self.waiting.borrow_mut().remove(&id));
             let _ = caller.map(|caller| caller.send(message));
         } else if let Some(reply) = serve(&message, handler) {
@@ -139,7 +164,13 @@ impl Peer {
             ensure!(Rc::weak_count(self) <= MAX_OPEN_REQUESTS, "it asks too much at once");
             let (peer, gone) = (Rc::downgrade(self), self.gone.clone());
             spawn_local(async move {
-                gone.run_until_cancelled(reply).await.zip(peer.upgrade()).map(|(reply, peer)| peer.send(&reply))
+                // A client may close its side as soon as it has asked.
+                let reply = tokio::select! {
+                    reply = reply => reply,
+                    () = async { gone.cancelled().await; sleep(LAST_REPLY_WAIT).await } => return None,
+                };
+                let peer = peer.upgrade()?;
+                if peer.is_serving.get() { peer.deliver(&reply).await } else { peer.send(&reply) }.ok()
             });
         }
         Ok(())
@@ -149,13 +180,44 @@ impl Peer {
         self.outgoing.try_send(self.framing.wrap(&message.to_string())).ok().context("it does not listen")
     }
 
+    /// Waits for room, where `send` gives up.
+    pub async fn deliver(&self, message: &Value) -> Result<()> {
+        let sent = tokio::select! {
+            biased;
+            sent = self.outgoing.send(self.framing.wrap(&message.to_string())) => sent.ok(),
+            () = self.gone.cancelled() => None,
+        };
+        sent.context("it has ended")
+    }
+
+    /// Until the other side has ended, and has had the replies that take only a moment.
+    pub async fn until_done(self: &Rc<Self>) {
+        self.gone.cancelled().await;
+        let is_sending = || Rc::weak_count(self) > 0 || self.outgoing.capacity() < MAX_UNSENT;
+        let sent = async {
+            loop {
+                let was_sending = is_sending();
+                sleep(LAST_REPLY_POLL).await;
+                if !was_sending {
+                    break;
+                }
+            }
+        };
+        let _ = timeout(LAST_REPLY_WAIT, sent).await;
+    }
+
     pub fn notify(&self, method: &str, params: Value) -> Result<()> {
         self.send(&call(None, method, params))
     }
 
-    pub async fn request(&self, method: &str, params: Value) -> Result<Value> {
+    /// A request that is not sent yet.
+    pub fn numbered(&self, method: &str, params: Value) -> Value {
         self.last_id.update(|id| id + 1);
-        self.exchange(&call(Some(self.last_id.get()), method, params)).await
+        call(Some(self.last_id.get()), method, params)
+    }
+
+    pub async fn request(&self, method: &str, params: Value) -> Result<Value> {
+        self.exchange(&self.numbered(method, params)).await
     }
 
     /// For a caller that numbers its requests itself.
@@ -164,7 +226,7 @@ impl Peer {
         self.unasked_bytes.set(0);
         self.waiting.borrow_mut().retain(|_, caller| !caller.is_closed());
         self.waiting.borrow_mut().insert(request["id"].count(), sender);
-        self.send(request)?;
+        self.deliver(request).await?;
         result_of(self.gone.run_until_cancelled(reply).await.and_then(Result::ok).context("it has ended")?)
     }
 }

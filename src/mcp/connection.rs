@@ -64,10 +64,10 @@ impl Listener {
                 self.changes.update(|count| count.wrapping_add(1));
                 None
             }
-            "ping" => Some(ready(json!({})).boxed_local()),
+            "ping" => Some(ready(Ok(json!({}))).boxed_local()),
             "elicitation/create" => {
                 let (person, name, params) = (self.callers.borrow().last().cloned(), self.name.clone(), params.clone());
-                Some(async move { elicit::answer(&name, &params, person.as_deref()).await }.boxed_local())
+                Some(async move { Ok(elicit::answer(&name, &params, person.as_deref()).await) }.boxed_local())
             }
             _ => None,
         })

@@ -213,7 +213,7 @@ impl Guard {
                 "token_endpoint_auth_method": method.unwrap_or("none"),
             });
             let client =
-                self.fetch(auth::post(url, "application/json", own.to_string())).await.context("cannot register")?;
+                self.fetch(Request::post(url, "application/json", own.to_string())).await.context("cannot register")?;
             let method = client["token_endpoint_auth_method"].filled().or(method);
             login.client_id = client["client_id"].filled().context("it issued no client id")?.into();
             login.client_secret = if method == Some("none") { "" } else { client["client_secret"].text() }.into();

@@ -61,6 +61,10 @@ impl Request {
     pub fn get(url: impl Into<String>) -> Self {
         Self { url: url.into(), headers: Vec::new(), body: None }
     }
+
+    pub fn post(url: impl Into<String>, content_type: &str, body: impl Into<Vec<u8>>) -> Self {
+        Self { url: url.into(), headers: vec![("content-type".into(), content_type.into())], body: Some(body.into()) }
+    }
 }
 
 /// Talks to one server at a time. It follows no redirect, which could carry a key to another host.

@@ -103,3 +103,8 @@ pub fn explain_kill(status: ExitStatus) -> Option<&'static str> {
 
 /// A Pi has no battery for its clock.
 pub const SET_CLOCK: &str = "turn on automatic time, in Android's settings or with `sudo timedatectl set-ntp true`";
+
+/// Whether a process may be in a sandbox, which takes giving up new privileges. One that is gone may have been.
+pub fn is_confined(pid: &str) -> bool {
+    std::fs::read_to_string(format!("/proc/{pid}/status")).map_or(true, |status| status.contains("NoNewPrivs:\t1"))
+}

@@ -95,7 +95,6 @@ pub async fn in_background<T: Send + 'static>(work: impl FnOnce() -> Result<T> +
     tokio::task::spawn_blocking(work).await.context("the work was abandoned")?
 }
 
-/// In UTC, as in 2027-01-31.
 /// For a destructor, which also runs while termigo exits. No task can start then.
 pub fn in_passing(errand: impl Future<Output = ()> + 'static) {
     if tokio::runtime::Handle::try_current().is_ok() {
@@ -103,6 +102,17 @@ pub fn in_passing(errand: impl Future<Output = ()> + 'static) {
     }
 }
 
+/// After a failed `accept`, which would fail again at once.
+pub async fn await_descriptors() {
+    tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+}
+
+/// A start for counting that earlier runs have not reached, and that JavaScript holds exactly.
+pub fn fresh_number() -> u64 {
+    jiff::Timestamp::now().as_microsecond().unsigned_abs()
+}
+
+/// In UTC, as in 2027-01-31.
 pub fn today() -> String {
     format!("{:.10}", jiff::Timestamp::now().to_string())
 }

@@ -7,6 +7,7 @@ mod job;
 mod sandbox;
 mod server;
 mod spill;
+pub mod stand_in;
 mod table;
 mod watchdog;
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Answer, Completions, Keymap, Question, Report, Status, Theme, Usage, Waiting};
+use super::{Answer, Completions, Keymap, Question, Report, Status, Theme, Todo, Usage, Waiting};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -102,9 +102,12 @@ pub enum Event {
     // The rest only come where somebody is present.
     /// The session that later events belong to. A resumed one then replays its last steps.
     Opened {
+        session_id: String,
         workspace: String,
         resumed_id: Option<String>,
     },
+    /// A watcher has had all that came before it joined.
+    Ready,
     /// A prompt, a steering message or a command is taken up.
     Entered {
         text: String,
@@ -121,6 +124,9 @@ pub enum Event {
     },
     Report {
         report: Report,
+    },
+    Plan {
+        todos: Vec<Todo>,
     },
     Status(Status),
     Activity {
@@ -156,6 +162,7 @@ pub enum Request {
     Alert(String),
     Clear,
     ListKeys,
+    Detach,
     Exit,
 }
 

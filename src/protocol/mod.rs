@@ -6,7 +6,9 @@ mod finding;
 mod fuzzy;
 mod lenient;
 mod message;
+mod query;
 mod question;
+mod todo;
 mod view;
 pub mod words;
 
@@ -16,7 +18,9 @@ pub use finding::Finding;
 pub use fuzzy::best_matches;
 pub use lenient::Lenient;
 pub use message::{Block, Image, Message, Prompt, Reply, ToolCall, ToolResult, ToolSpec, Usage};
+pub use query::{About, Call, Entry, Listing, OpenQuestion, Query, Refusal, RefusalKind};
 pub use question::{Answer, Choice, Question};
+pub use todo::{Todo, TodoStatus};
 pub use view::{Completions, Report, Status, Waiting, age, counted, dollars, short_count, visible};
 
 use std::path::PathBuf;
@@ -78,6 +82,17 @@ pub fn clip(text: &str, max_bytes: usize) -> &str {
 pub fn gist(text: &str, max_bytes: usize) -> String {
     let (text, start) = (text.trim(), clip(text.trim(), max_bytes));
     start.split_whitespace().collect::<Vec<_>>().join(" ") + if start.len() < text.len() { "…" } else { "" }
+}
+
+/// As a block of Markdown, whose fence is longer than any in the text.
+pub fn fenced(language: &str, text: &str) -> String {
+    let fence = "`".repeat(text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    format!("{fence}{language}\n{}\n{fence}", text.trim_end())
+}
+
+/// What attaches a file in a prompt.
+pub fn mention(path: &str) -> String {
+    if path.contains(char::is_whitespace) { format!("@\"{path}\"") } else { format!("@{path}") }
 }
 
 /// Each `@` that starts a word, and so may name a file.

@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// A provider may list hundreds of models.
+const MAX_BUTTONS: usize = 20;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Question {
@@ -39,12 +42,51 @@ pub enum Answer {
     Text(String),
 }
 
+impl Question {
+    pub fn takes(&self, answer: &Answer) -> bool {
+        match (self, answer) {
+            (_, Answer::No { .. }) | (Self::Approval { .. }, Answer::Once) => true,
+            (Self::Approval { rules, .. }, Answer::Always) => !rules.is_empty(),
+            (Self::Pick { choices, takes_other, .. }, Answer::Text(text)) => {
+                *takes_other || choices.iter().any(|choice| choice.value == *text)
+            }
+            (Self::Open { .. } | Self::Line { .. }, Answer::Text(_)) => true,
+            _ => false,
+        }
+    }
+
+    /// An answer in words, if they are one.
+    pub fn read(&self, text: &str) -> Option<Answer> {
+        match self {
+            Self::Approval { rules, .. } => Answer::spelled(text, !rules.is_empty()),
+            _ => Some(Answer::Text(text.into())).filter(|answer| self.takes(answer)),
+        }
+    }
+
+    /// For a front end with buttons: each one's label and answer.
+    pub fn buttons(&self) -> Vec<(String, Answer)> {
+        let no = |label: &str| (label.to_owned(), Answer::No { comment: String::new() });
+        let text = |label: &String, value: &String| (label.clone(), Answer::Text(value.clone()));
+        match self {
+            Self::Approval { rules, .. } => {
+                let always = (!rules.is_empty()).then(|| ("Always".to_owned(), Answer::Always));
+                [("Once".into(), Answer::Once)].into_iter().chain(always).chain([no("No")]).collect()
+            }
+            Self::Open { options, .. } => options.iter().map(|it| text(it, it)).chain([no("Skip")]).collect(),
+            Self::Pick { choices, .. } => {
+                choices.iter().take(MAX_BUTTONS).map(|it| text(&it.label, &it.value)).chain([no("Cancel")]).collect()
+            }
+            Self::Line { .. } => vec![no("Cancel")],
+        }
+    }
+}
+
 impl Answer {
     /// An approval answered in words, such as `yes` or `no, use pnpm`.
     pub fn spelled(text: &str, has_rules: bool) -> Option<Self> {
         let (word, comment) = text.trim().split_once([' ', ',']).unwrap_or((text.trim(), ""));
         match (word.to_lowercase().as_str(), comment.trim()) {
-            ("y" | "yes", "") => Some(Self::Once),
+            ("y" | "yes" | "once", "") => Some(Self::Once),
             ("a" | "always", "") if has_rules => Some(Self::Always),
             ("n" | "no", comment) => Some(Self::No { comment: comment.to_owned() }),
             _ => None,

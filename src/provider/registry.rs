@@ -14,8 +14,8 @@ use super::{
 use crate::{
     auth,
     config::{
-        Dotenv, Keys, ProviderSettings, Redactor, SEARCH_KEY_VARIABLE, Settings, Url, carries_secret, expand,
-        variables_in,
+        BOT_TOKEN_VARIABLE, Dotenv, Keys, ProviderSettings, Redactor, SEARCH_KEY_VARIABLE, SERVER_TOKEN_VARIABLE,
+        Settings, Url, carries_secret, expand, variables_in,
     },
     net, platform,
     protocol::Protocol,
@@ -334,7 +334,11 @@ impl Registry {
                 .flat_map(|(_, value)| variables_in(value));
             provider.api_key_env.iter().map(|variable| variable.0.as_str()).chain(in_headers)
         });
-        presets.chain(own).chain([SEARCH_KEY_VARIABLE]).map(str::to_owned).collect()
+        presets
+            .chain(own)
+            .chain([SEARCH_KEY_VARIABLE, SERVER_TOKEN_VARIABLE, BOT_TOKEN_VARIABLE])
+            .map(str::to_owned)
+            .collect()
     }
 
     fn secrets(&self) -> Vec<String> {

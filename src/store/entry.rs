@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Ledger, Mark, State, TaskRecord};
-use crate::protocol::{Effort, Message, Mode, StopReason, ToolSpec, Usage};
+use crate::protocol::{Effort, Message, Mode, StopReason, Todo, ToolSpec, Usage};
 
 pub const VERSION: u32 = 1;
 
@@ -98,29 +98,4 @@ pub struct Tally {
     pub checkpoints_ms: u64,
     pub retries_ms: u64,
     pub questions_ms: u64,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Todo {
-    pub text: String,
-    pub status: TodoStatus,
-}
-
-impl Todo {
-    pub fn list(todos: &[Self]) -> String {
-        let line = |todo: &Self| match todo.status {
-            TodoStatus::Pending => format!("[ ] {}", todo.text),
-            TodoStatus::InProgress => format!("[>] {}", todo.text),
-            TodoStatus::Done => format!("[x] {}", todo.text),
-        };
-        todos.iter().map(line).collect::<Vec<_>>().join("\n")
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum TodoStatus {
-    Pending,
-    InProgress,
-    Done,
 }

@@ -58,7 +58,10 @@ pub fn claim(path: &Path) -> Result<File> {
         thread::sleep(Duration::from_millis(attempt * 10));
         files::try_lock(&file)
     });
-    ensure!(is_claimed, "this session is open in another termigo; close that one first");
+    ensure!(
+        is_claimed,
+        "this session is open in another termigo; close that one first, or join it with `termigo attach`"
+    );
     Ok(file)
 }
 
@@ -134,6 +137,11 @@ impl Log {
         written?;
         self.length += (std::mem::take(&mut self.unwritten).len() + line.len()) as u64;
         Ok(())
+    }
+
+    /// Creates the file, if nothing has been worth one yet.
+    pub fn keep(&mut self) -> Result<()> {
+        self.write("").with_context(|| self.cannot_write())
     }
 
     pub fn sync(&mut self) -> Result<()> {

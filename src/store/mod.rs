@@ -18,7 +18,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-pub use entry::{Entry, Header, Tally, Todo, TodoStatus};
+pub use entry::{Entry, Header, Tally};
 pub use find::{by_id, id_of, latest};
 pub use index::{Listed, Query, list};
 use log::Log;
@@ -54,8 +54,7 @@ impl Session {
 
     /// That of one of its sub-agents, which is new unless that has worked before.
     pub fn of_task(&self, number: u64, workspace: &Path) -> Result<Self> {
-        let (path, redactor) =
-            (tasks_folder(&self.log.path).join(format!("{number}.jsonl")), self.log.redactor.clone());
+        let (path, redactor) = (self.task_path(number), self.log.redactor.clone());
         let mut session = match path.exists() {
             true => Self::open(&path, workspace, redactor)?,
             false => Self {
@@ -67,6 +66,27 @@ impl Session {
         };
         session.header.id = format!("{}-{number}", self.header.id);
         Ok(session)
+    }
+
+    /// For one that had to be opened to learn whose keys to hide.
+    pub fn redacted_by(mut self, redactor: Redactor) -> Self {
+        self.log.redactor = redactor;
+        self
+    }
+
+    pub fn task_path(&self, number: u64) -> PathBuf {
+        tasks_folder(&self.log.path).join(format!("{number}.jsonl"))
+    }
+
+    /// Its name, or the start of its first prompt.
+    pub fn title(&self) -> Option<String> {
+        let ledger = &self.state.ledger;
+        ledger.title.clone().or_else(|| Some(ledger.timeline.marks.first()?.label.clone()))
+    }
+
+    /// Where it last worked.
+    pub fn workspace(&self) -> &str {
+        self.state.workspace.as_ref().unwrap_or(&self.header.workspace)
     }
 
     pub fn path(&self) -> &Path {
@@ -118,6 +138,11 @@ impl Session {
                 .context("cannot copy a sub-agent's log")?;
         }
         Self::open(&path, workspace, self.log.redactor.clone())
+    }
+
+    /// For a session whose id is given out before it has a prompt.
+    pub fn keep(&mut self) -> Result<()> {
+        self.log.keep()
     }
 
     pub fn sync(&mut self) -> Result<()> {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, MarkKind, Tally, TaskRecord, Timeline, Todo, tasks};
-use crate::protocol::{Effort, Message, Mode, Usage};
+use super::{Entry, MarkKind, Tally, TaskRecord, Timeline, tasks};
+use crate::protocol::{Effort, Message, Mode, Todo, Usage};
 
 /// The conversation, which undo takes back, and the ledger, which it does not.
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::templates::Templates;
 use crate::{
-    config::{self, Project, Redactor, Settings},
+    config::{self, Project, Redactor, Settings, extensions::Source},
     hooks::{Hooks, Moment},
     mcp::{Servers, Surroundings},
     platform::files,
@@ -26,14 +26,16 @@ pub struct Extras {
 }
 
 impl Extras {
-    /// Starts nothing. Also returns what the user should know of the files.
+    /// Starts nothing. `lent` is a file that a client has brought. Also returns what the user should know of the files.
     pub fn load(
         workspace: Workspace,
         project: &Project,
+        lent: Option<Source>,
         settings: &Rc<Settings>,
         redactor: &Redactor,
     ) -> Result<(Self, Vec<String>)> {
-        let (sources, workspace) = (config::extensions::load(&workspace.home, project)?, Rc::new(workspace));
+        let (mut sources, workspace) = (config::extensions::load(&workspace.home, project)?, Rc::new(workspace));
+        sources.extend(lent);
         let (hooks, mut notices) = Hooks::new(&sources, &workspace)?;
         // A plugin's were shown when it was installed.
         notices.retain(|notice| !sources.iter().any(|it| it.plugin.is_some() && notice.starts_with(&it.file.name)));

@@ -235,6 +235,11 @@ pub fn is_added(name: &str) -> bool {
     name.starts_with("mcp__") || name.starts_with(templates::PREFIX)
 }
 
+/// termigo's own.
+pub fn specs() -> impl Iterator<Item = ToolSpec> {
+    TOOLS.iter().map(Tool::spec)
+}
+
 pub fn names() -> impl Iterator<Item = &'static str> {
     TOOLS.iter().map(|tool| tool.name)
 }

@@ -7,8 +7,8 @@ use super::{
     arguments::{Arguments, Kind, Parameter},
 };
 use crate::{
-    protocol::ToolList,
-    store::{Entry, Todo, TodoStatus},
+    protocol::{Todo, TodoStatus, ToolList},
+    store::Entry,
 };
 
 const STATUSES: &[&str] =

@@ -7,12 +7,13 @@ use std::{
     rc::Rc,
 };
 
-use tokio::sync::{Notify, mpsc::UnboundedSender, oneshot, watch};
+use tokio::sync::{Notify, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::relay::Relay;
 use crate::{
     config::Redactor,
+    platform,
     protocol::{Activity, Answer, Event, Question, Report, Request},
 };
 
@@ -26,17 +27,18 @@ pub struct User {
     /// The user has just entered something.
     pub nudge: Notify,
     line: Line,
+    /// No later run has the same ids, so an old button answers no new question.
     last_question: Cell<u64>,
     waiting: RefCell<HashMap<u64, oneshot::Sender<Answer>>>,
 }
 
 enum Line {
-    Direct(UnboundedSender<Event>),
+    Direct(Box<dyn Fn(Event)>),
     Relayed(Relay),
 }
 
 impl User {
-    pub fn new(events: UnboundedSender<Event>, is_present: bool, redactor: Redactor) -> Self {
+    pub fn new(events: Box<dyn Fn(Event)>, is_present: bool, redactor: Redactor) -> Self {
         Self::on(Line::Direct(events), is_present, redactor)
     }
 
@@ -58,20 +60,23 @@ impl User {
             activity: watch::Sender::default(),
             nudge: Notify::new(),
             line,
-            last_question: Cell::new(0),
+            last_question: Cell::new(platform::fresh_number()),
             waiting: RefCell::default(),
         }
     }
 
     /// To whoever is watching, a script too.
-    pub fn tell(&self, mut event: Event) {
+    pub fn tell(&self, event: Event) {
         let events = match &self.line {
             Line::Direct(events) => events,
             Line::Relayed(relay) => return relay.pass(event),
         };
+        events(self.redacted(event));
+    }
+
+    pub fn redacted(&self, mut event: Event) -> Event {
         texts(&mut event).into_iter().for_each(|text| *text = self.redactor.redact(mem::take(text)));
-        // With no front end left, the host is already stopping the turn.
-        let _ = events.send(event);
+        event
     }
 
     /// Only to a person.
@@ -189,7 +194,9 @@ fn texts(event: &mut Event) -> Vec<&mut String> {
         Event::Completions(completions) => completions.choices.iter_mut().map(|choice| &mut choice.label).collect(),
         Event::Report { report: Report::Rows(rows) } => rows.iter_mut().map(|(_, value)| value).collect(),
         Event::Waiting(waiting) => waiting.steering.iter_mut().chain(&mut waiting.queued).collect(),
+        Event::Plan { todos } => todos.iter_mut().map(|todo| &mut todo.text).collect(),
         Event::ToolCall { .. }
+        | Event::Ready
         | Event::Usage(_)
         | Event::Ask { .. }
         | Event::Opened { .. }

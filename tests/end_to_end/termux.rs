@@ -113,7 +113,7 @@ fn each_question_notifies_and_the_bell_stands_in_for_a_notification_that_fails()
 #[test]
 fn over_ssh_the_terminal_is_told_instead() {
     for (terminal_name, wanted) in [("xterm-256color", "\x07"), ("xterm-kitty", "\x1b]9;termigo: Finished\x07")] {
-        let mut sandbox = phone(json!({"notify_after": 0, "wake_lock": false}));
+        let mut sandbox = phone(json!({"notify_after": 0, "wake_lock": false, "detach_on_hangup": false}));
         sandbox.set("SSH_CONNECTION", "::1 1 ::1 8022");
         sandbox.set("TERM", terminal_name);
         sandbox.server.script([say("see http://[::]:5173/")]);

@@ -17,6 +17,9 @@ const LAYERS: &[&str] = &[
     "protocol",
 ];
 
+/// The host, and what carries bytes.
+const FOR_FRONT_ENDS: [&str; 7] = ["host", "auth", "jsonrpc", "net", "config", "platform", "protocol"];
+
 fn depth(module: &str) -> Option<usize> {
     LAYERS.iter().position(|row| row.split(' ').any(|name| name == module))
 }
@@ -51,7 +54,7 @@ fn imports_point_down_only() {
         let own = depth(module).unwrap();
         for import in imports(&fs::read_to_string(&file).unwrap()).into_iter().filter(|import| import != module) {
             assert!(depth(&import).unwrap() > own, "{} imports {import}", file.display());
-            let is_allowed = module != "front" || ["host", "platform", "protocol"].contains(&import.as_str());
+            let is_allowed = module != "front" || FOR_FRONT_ENDS.contains(&import.as_str());
             assert!(is_allowed, "a front end only talks to the host, but {} imports {import}", file.display());
         }
     }

@@ -10,9 +10,9 @@ use anyhow::{Result, anyhow};
 
 use super::{ASSUMED_WINDOW, Agent, inspect::size, undo::listed};
 use crate::{
-    protocol::{Event, Message, clip, short_count},
+    protocol::{Event, Message, Todo, clip, short_count},
     provider::{Failure, FailureKind},
-    store::{Entry, State, Todo},
+    store::{Entry, State},
 };
 
 /// Less would leave nothing of the task.

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::{
     front::terminal::remark,
-    protocol::{Block, Message, ToolCall, gist, visible},
+    protocol::{self, Block, Message, ToolCall, gist, visible},
     store::{self, Entry},
 };
 
@@ -60,10 +60,8 @@ pub fn show(log: &Path) -> Result<()> {
     })
 }
 
-/// The fence is longer than any in the text.
 fn fenced(text: &str) -> String {
-    let fence = "`".repeat(text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
-    format!("{fence}\n{}\n{fence}\n", text.trim_end())
+    protocol::fenced("", text) + "\n"
 }
 
 pub fn export(log: &Path) -> Result<()> {

@@ -57,7 +57,7 @@ pub async fn check(bench: &Bench<'_>, first_request: &mut Option<Instant>) -> Re
     let site = Site { project: Project::open(&home, &workspace)?, home: home.clone(), workspace: workspace.clone() };
     let models = site.models()?;
     let model = models.named("smoke/model").await?;
-    let (mut session, _) = host::open(Setup::new(site, models, model, bench.supervisor.clone()))?;
+    let (mut session, _live) = host::open(Setup::new(site, models, model, bench.supervisor.clone()))?;
 
     session.send(Op::Prompt { text: "Test this device.".into(), piped: None });
     let (answer, id) = loop {

@@ -54,6 +54,7 @@ pub enum Effect {
     Suspend,
     OpenEditor,
     Exit(u8),
+    Detach,
 }
 
 pub struct App {
@@ -121,7 +122,7 @@ impl App {
             _ => {}
         }
         match event {
-            Event::Opened { workspace, resumed_id } => self.greet(&workspace, resumed_id),
+            Event::Opened { workspace, resumed_id, .. } => self.greet(&workspace, resumed_id),
             Event::Begin => (self.turn, self.has_begun) = (Some(Instant::now()), true),
             Event::Status(status) => (self.status, self.questions.may_have_more) = (Some(status), false),
             Event::Waiting(waiting) => self.waiting = waiting,
@@ -173,6 +174,7 @@ impl App {
             Request::ListKeys => self
                 .feed
                 .report(Report::Rows(KEYS.iter().map(|(key, meaning)| ((*key).into(), (*meaning).into())).collect())),
+            Request::Detach => self.effects.push(Effect::Detach),
             Request::Exit => self.effects.push(Effect::Exit(EXIT_DONE)),
         }
     }
@@ -303,11 +305,10 @@ impl App {
     }
 
     /// The last lines. A draft goes into the history, where what was queued is already.
-    pub fn farewell(&mut self) -> Vec<Line> {
+    pub fn farewell(&mut self, goes_on: bool) -> Vec<Line> {
         self.feed.end_text();
-        let unsent = self.waiting.steering.len()
-            + self.waiting.queued.len()
-            + usize::from(!self.composer.take().trim().is_empty());
+        let waiting = if goes_on { 0 } else { self.waiting.steering.len() + self.waiting.queued.len() };
+        let unsent = waiting + usize::from(!self.composer.take().trim().is_empty());
         let mut lines = self.feed.frame().0;
         if unsent > 0 {
             lines.extend([
@@ -316,8 +317,11 @@ impl App {
             ]);
         }
         if let Some(status) = self.status.as_ref().filter(|status| !status.session_id.is_empty()) {
-            let command = format!("termigo -r {}", status.session_id);
-            lines.extend([Line::default(), Line::of("Resume with: ", Role::Dim).and(&command, Role::Plain)]);
+            let (how, command) = match goes_on {
+                true => ("Rejoin with: ", "termigo attach".into()),
+                false => ("Resume with: ", format!("termigo -r {}", status.session_id)),
+            };
+            lines.extend([Line::default(), Line::of(how, Role::Dim).and(&command, Role::Plain)]);
         }
         lines
     }

@@ -76,13 +76,29 @@ pub struct Device {
     pub run: Box<Run>,
 }
 
-/// Runs until the user leaves or the session's events end. Returns the exit code.
+/// Which ways of leaving let the session go on. `/detach` always does.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Hold {
+    Tight,
+    /// A terminal that goes away.
+    Loose,
+    /// All: the session is another process's.
+    Guest,
+}
+
+pub struct Parting {
+    pub code: u8,
+    pub is_detached: bool,
+}
+
+/// Runs until the user leaves or the session's events end.
 pub async fn run(
     session: Handle,
     first_prompt: Option<String>,
+    hold: Hold,
     device: &Device,
     signals: &mut Signals,
-) -> io::Result<u8> {
+) -> io::Result<Parting> {
     let mut tui = Tui {
         app: App::new(History::new(&device.home, device.redact.clone())),
         screen: Screen::new(tty::size()),
@@ -90,6 +106,7 @@ pub async fn run(
         raw: None,
         due: Some(Instant::now()),
         next_frame: Instant::now(),
+        hold,
         session,
         device,
         signals,
@@ -97,8 +114,10 @@ pub async fn run(
     tui.take_terminal()?;
     first_prompt.into_iter().for_each(|text| tui.session.send(Op::Steer { text }));
     let code = tui.converse().await;
-    tui.leave().await;
-    code
+    let has_hung_up = code.as_ref().is_ok_and(|code| *code == exit_code_for(Signal::SIGHUP));
+    let is_detached = tui.hold == Hold::Guest || (tui.hold == Hold::Loose && has_hung_up);
+    tui.leave(is_detached).await;
+    Ok(Parting { code: code?, is_detached })
 }
 
 struct Tui<'a> {
@@ -110,6 +129,7 @@ struct Tui<'a> {
     due: Option<Instant>,
     /// The earliest time for one that is not urgent.
     next_frame: Instant,
+    hold: Hold,
     session: Handle,
     device: &'a Device,
     signals: &'a mut Signals,
@@ -155,7 +175,12 @@ impl Tui<'_> {
                 },
                 Some(()) = OptionFuture::from(timer.as_mut().as_pin_mut()) => self.app.tick(),
                 event = self.session.next() => {
-                    let Some(event) = event else { return Ok(EXIT_DONE) };
+                    let Some(event) = event else {
+                        if mem::replace(&mut self.hold, Hold::Tight) == Hold::Guest {
+                            self.app.feed.warn("the termigo that had this session has ended");
+                        }
+                        return Ok(EXIT_DONE);
+                    };
                     self.show(event);
                     continue;
                 }
@@ -214,6 +239,10 @@ impl Tui<'_> {
                     }
                 }
                 Effect::Exit(code) => return Ok(Some(code)),
+                Effect::Detach => {
+                    self.hold = Hold::Guest;
+                    return Ok(Some(EXIT_DONE));
+                }
             }
         }
         Ok(None)
@@ -267,18 +296,19 @@ impl Tui<'_> {
         self.raw = None;
     }
 
-    /// A turn is stopped first, so that its end is in the log.
-    async fn leave(mut self) {
-        self.session.send(Op::Interrupt);
+    /// A turn that is not to go on is stopped first, so that its end is in the log.
+    async fn leave(mut self, goes_on: bool) {
+        (!goes_on).then(|| self.session.send(Op::Interrupt));
         let stopped = async {
-            while self.app.is_running()
+            while !goes_on
+                && self.app.is_running()
                 && let Some(event) = self.session.next().await
             {
                 self.app.show(event);
             }
         };
         let _ = timeout(LAST_WAIT, stopped).await;
-        let farewell = self.app.farewell();
+        let farewell = self.app.farewell(goes_on);
         self.release_terminal(&farewell).await;
     }
 }

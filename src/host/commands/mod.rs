@@ -7,6 +7,7 @@ mod library;
 mod memory;
 mod queue;
 mod reports;
+mod schedule;
 mod sessions;
 mod settings;
 mod show;
@@ -26,6 +27,7 @@ use crate::{
     store::Manner,
 };
 use Run::{Alone, Front, Later, Now, Start, Whole};
+pub(super) use sessions::copy_session;
 use settings::Setting;
 pub use undo::finish_first as finish_going_back;
 
@@ -86,6 +88,7 @@ static COMMANDS: &[Command] = &[
     command("tasks", "[N]", "sub-agents and jobs", Later(|host, what| Box::pin(tasks::run(host, what))))
         .completed_by(tasks::choices),
     command("queue", "[TASK]", "prompts for afterwards", Run::Untrimmed(queue::run)).completed_by(queue::actions),
+    command("schedule", "[WHEN]", "prompts for later", Now(schedule::run)).completed_by(schedule::forms),
     command("continue", "[N]", "go on after a stop", Run::Continue),
     command("undo", "", "take back the last turn", Whole(|host, _| Box::pin(undo::undo(host)))),
     command("redo", "", "take back an undo", Whole(|host, _| Box::pin(undo::redo(host)))),
@@ -129,6 +132,7 @@ static COMMANDS: &[Command] = &[
     command("keymap", "[NAME]", "emacs or vi editing", Run::Setting(&settings::KEYMAP)),
     command("keys", "", "list the keys", Front(Request::ListKeys)),
     command("clear", "", "clear the screen", Front(Request::Clear)),
+    command("detach", "", "leave it running", Front(Request::Detach)),
     command("exit", "", "leave", Front(Request::Exit)),
 ];
 
@@ -237,6 +241,14 @@ fn unknown(host: &Host, name: &str) -> anyhow::Error {
 pub(super) fn names(host: &Host) -> Vec<Choice> {
     let own = COMMANDS.iter().map(|command| Choice::new(format!("/{}", command.name), command.about));
     own.chain(library::commands(host)).collect()
+}
+
+pub(super) fn names_without_terminal(host: &Host) -> Vec<Choice> {
+    let needs_one = |name: &str| {
+        ["theme", "keymap", "copy", "paste", "voice"].contains(&name)
+            || find(name).is_some_and(|it| matches!(it.run, Front(_)))
+    };
+    names(host).into_iter().filter(|choice| !needs_one(&choice.value[1..])).collect()
 }
 
 pub(super) async fn values(host: &Host, name: &str) -> Vec<Choice> {

@@ -33,17 +33,18 @@ pub(super) fn new(host: &Host) -> Result<Report> {
     })
 }
 
+pub(in crate::host) fn copy_session(host: &Host, name: &str) -> Result<Session> {
+    let agent = host.agent();
+    let old = agent.session.borrow();
+    let mut copy = old.fork(&host.opener.home, &host.opener.root)?;
+    let subject = old.title().unwrap_or_else(|| old.header.id.clone());
+    let title = if name.is_empty() { format!("Fork of {subject}") } else { name.into() };
+    copy.record(Entry::Title(gist(&title, MAX_NAME_BYTES)))?;
+    copy.record(Entry::Queue(Vec::new())).map(|()| copy)
+}
+
 pub(super) fn fork(host: &Host, name: &str) -> Result<Report> {
-    let old = host.agent();
-    let mut copy = old.session.borrow().fork(&host.opener.home, &host.opener.root)?;
-    let id = old.session.borrow().header.id.clone();
-    let first = copy.state.ledger.timeline.marks.first().map(|mark| mark.label.clone());
-    let subject = copy.state.ledger.title.clone().or(first).unwrap_or_else(|| id.clone());
-    copy.record(Entry::Title(gist(
-        &if name.is_empty() { format!("Fork of {subject}") } else { name.into() },
-        MAX_NAME_BYTES,
-    )))?;
-    copy.record(Entry::Queue(Vec::new()))?;
+    let (old, id, copy) = (host.agent(), host.id(), copy_session(host, name)?);
     let own = copy.header.id.clone();
     switch(host, host.opener.agent(Some(copy), old.model.borrow().clone())?);
     Ok(Report::Text(format!("This is now {own}, a copy of {id}. Both work on the same files.")))
@@ -107,6 +108,8 @@ fn switch(host: &Host, agent: Rc<Agent>) {
     policy.mode = agent.policy().mode;
     agent.change_policy(|own| *own = policy);
     host.agent.replace(agent);
+    host.door.borrow_mut().iter_mut().for_each(|door| door.rename(&host.id()));
+    host.shown.set(None);
     host.announce();
 }
 

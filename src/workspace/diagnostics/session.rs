@@ -101,7 +101,7 @@ impl Session {
         let handler = move |method: &str, params: &Value| {
             let mut reply = None;
             listener.send_modify(|heard| reply = heard.take(method, params));
-            reply.map(|reply| ready(reply).boxed_local())
+            reply.map(|reply| ready(Ok(reply)).boxed_local())
         };
         let peer = Peer::start(input, output, Framing::Headers, Rc::new(handler));
         let capabilities = json!({

@@ -1,17 +1,22 @@
+pub mod bot_api;
+mod daemon;
 pub mod faults;
 pub mod release;
 mod replies;
 mod sandbox;
 mod server;
+mod sshd;
 mod terminal;
 mod validity;
 
 use std::time::{Duration, Instant};
 
+pub use daemon::{Daemon, Served, TOKEN};
 pub use replies::{bash, by_prompt, call, calls, held, say, say_and_run, say_slowly, sse, write};
 pub use sandbox::{KEY, Run, Sandbox, is_emulated};
 pub use serde_json::{Value, json};
 pub use server::{Ending, Request, Response, Server, Step, respond};
+pub use sshd::Sshd;
 pub use terminal::{CTRL_C, DOWN, ESC, LEFT, Terminal, UP};
 pub use validity::assert_valid;
 
