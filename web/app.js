@@ -19,6 +19,7 @@ let files = [];
 /** @type {Map<number, HTMLElement>} */
 const questions = new Map();
 let isAtEnd = true;
+let draftKey = "";
 
 /** @param {string} text */
 function warn(text) {
@@ -81,6 +82,9 @@ function show(event) {
   switch (event.type) {
     case "opened":
       history.replaceState(null, "", `#session=${event.session_id}`);
+      sessionStorage.removeItem(draftKey);
+      draftKey = `draft-${event.session_id}`;
+      setDraft(draft.value);
       part("title").textContent = visible(lastName(event.workspace));
       questions.clear();
       isAtEnd = true;
@@ -141,6 +145,9 @@ function route() {
     session = id ? server.session(id) : undefined;
     for (const name of ["facts", "waiting"]) part(name).replaceChildren();
     if (id === "") part("title").textContent = "New session";
+    draftKey = `draft-${id}`;
+    setDraft(sessionStorage.getItem(draftKey) ?? "");
+    setFiles([]);
     transcript.clear();
     questions.clear();
     showQuestion();
@@ -159,7 +166,7 @@ async function showChanges() {
 /** @param {string} text */
 function setDraft(text) {
   if (draft.value !== text) draft.value = text;
-  sessionStorage.setItem("draft", text);
+  sessionStorage.setItem(draftKey, text);
   draft.style.height = "";
   if (text) draft.style.height = `${draft.scrollHeight + 2}px`;
 }
@@ -225,4 +232,3 @@ addEventListener("hashchange", route);
 addEventListener("online", connect);
 document.addEventListener("visibilitychange", connect);
 route();
-setDraft(sessionStorage.getItem("draft") ?? "");

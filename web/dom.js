@@ -22,6 +22,7 @@ export function button(label, className, press) {
  */
 export function visible(text) {
   const spell = (/** @type {string} */ letter) => `\\u{${letter.charCodeAt(0).toString(16)}}`;
+  // oxlint-disable-next-line no-control-regex
   return text.replaceAll("\r\n", "\n").replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, spell);
 }
 

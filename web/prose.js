@@ -1,14 +1,16 @@
-// An answer as it streams in. Code blocks, headings, bold, code and links are marked; the rest stays as written.
+// An answer as it streams in. Code blocks, headings, quotes, emphasis, code and links are marked; the rest stays as written.
 
 import { make } from "./dom.js";
 
+const MARKED = /(`[^`]{1,500}`|\*\*[^*]{1,500}\*\*|(?<![\w*])\*[^*\s][^*]{0,500}\*(?![\w*])|https?:\/\/(?:[!#-&+-;=?-Z^-z|~]|\([\w-]*\))*(?:[\w/]|\([\w-]*\)))/;
+
 /** @param {string} text */
 function spans(text) {
-  return text.split(/(`[^`]{1,500}`|\*\*[^*]{1,500}\*\*|https?:\/\/[!#-'*-;=?-Z\\^-z|~]*[\w/])/).map((part, place) => {
+  // A link shows where it leads, and nothing is fetched until it is tapped.
+  return text.replace(/\[([^\]]{1,200})\]\((?=https?:)/g, "$1 (").split(MARKED).map((part, place) => {
     if (place % 2 === 0) return part;
     if (part[0] === "`") return make("code", "", part.slice(1, -1));
-    if (part[0] === "*") return make("b", "", part.slice(2, -2));
-    // A link shows where it leads, and nothing is fetched until it is tapped.
+    if (part[0] === "*") return part[1] === "*" ? make("b", "", part.slice(2, -2)) : make("i", "", part.slice(1, -1));
     return Object.assign(make("a", "", part), { href: part, target: "_blank", rel: "noopener noreferrer" });
   });
 }
@@ -44,6 +46,7 @@ export class Prose {
   #view(line) {
     const heading = /^#{1,6} (.*)/.exec(line)?.[1];
     if (this.#block) return make("p", "", line || " ");
+    if (line.startsWith("> ")) return make("p", "quote", ...spans(line.slice(2)));
     if (heading) return make("h3", "", ...spans(heading));
     return make("p", /^\s*\|/.test(line) ? "row" : "", ...spans(line.replace(/^(\s*)[-*] /, "$1• ")));
   }

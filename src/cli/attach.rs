@@ -16,11 +16,13 @@ use super::{
 use crate::{
     front::{EXIT_DONE, line, terminal, tui},
     host::{self, Bookmark, Link, Resume, Site},
-    protocol::{About, gist},
+    protocol::{About, Refusal, gist},
 };
 
 /// With the rest, two rows of a phone.
 const MAX_TITLE_BYTES: usize = 38;
+
+const IDLE: &str = "is idle";
 
 pub const ATTACH: Subcommand = Subcommand {
     name: "attach",
@@ -43,25 +45,30 @@ impl Candidate {
     }
 }
 
-/// Those that run, and then those that have ended, the last first.
+fn running((id, about): (String, Result<About, Refusal>)) -> Candidate {
+    let About { title, workspace, is_busy, watchers, questions, .. } = match about {
+        Ok(about) => about,
+        Err(refusal) => return Candidate { id, state: "does not answer", about: refusal.message, is_left: false },
+    };
+    let state = match (questions.is_empty(), is_busy) {
+        (false, _) => "waits for an answer",
+        (_, true) => "is working",
+        _ => IDLE,
+    };
+    let about = gist(if title.is_empty() { &workspace } else { &title }, MAX_TITLE_BYTES);
+    Candidate { id, state, about, is_left: is_busy && watchers == 0 }
+}
+
+/// Those at work, those that have ended since they were left, and the idle ones.
 async fn candidates(site: &Site) -> Vec<Candidate> {
-    let running = host::shared(&site.home).await.into_iter().map(
-        |About { id, title, workspace, is_busy, watchers, questions, .. }| {
-            let state = match (questions.is_empty(), is_busy) {
-                (false, _) => "waits for an answer",
-                (_, true) => "is working",
-                _ => "is idle",
-            };
-            let about = gist(if title.is_empty() { &workspace } else { &title }, MAX_TITLE_BYTES);
-            Candidate { id, state, about, is_left: is_busy && watchers == 0 }
-        },
-    );
+    let (idle, busy): (Vec<_>, Vec<_>) =
+        host::ask_around(&site.home).await.into_iter().map(running).partition(|it| it.state == IDLE);
     let ended = Bookmark::ids(&site.home).into_iter().filter_map(|id| {
         site.id_of(&Resume::Id(id.clone())).ok()?;
         let about = gist(&Bookmark::read(&site.home, &id)?.title, MAX_TITLE_BYTES);
         Some(Candidate { id, state: "has ended", about, is_left: false })
     });
-    running.chain(ended).collect()
+    busy.into_iter().chain(ended).chain(idle).collect()
 }
 
 fn choose(candidates: &[Candidate]) -> Result<String> {

@@ -119,8 +119,12 @@ impl Launch {
         trust::settle_for_sessions(&mut site, consent)?;
         let mut models = site.models()?;
         let named = self.settle_name(&mut site, &mut models, None, consent)?;
-        if may_ask && (self.flags.local.is_some() || named.is_some_and(|name| models.means_this_device(&name))) {
+        let is_local = self.flags.local.is_some() || named.as_ref().is_some_and(|name| models.means_this_device(name));
+        if is_local && may_ask {
             self.local(&site.home, &mut models).await?;
+        } else if let Some(name) = named.filter(|_| !is_local) {
+            let (provider, _) = models.split(&name)?;
+            (!provider.is_usable()).then(|| trust::warn(provider.key_problem()));
         }
         Ok((site, models))
     }

@@ -106,6 +106,10 @@ fn is_trusted(stream: &UnixStream) -> bool {
     stream.peer_cred().is_ok_and(|peer| peer.uid() == geteuid().as_raw() && peer.pid().is_some_and(is_free))
 }
 
+pub fn line(value: &impl serde::Serialize) -> Vec<u8> {
+    [serde_json::to_vec(value).unwrap_or_default(), b"\n".into()].concat()
+}
+
 async fn read<T: DeserializeOwned>(input: &mut (impl AsyncBufRead + Unpin)) -> Option<T> {
     serde_json::from_slice(&Framing::Lines.read(input).await.ok()??).ok()
 }
@@ -115,10 +119,11 @@ async fn receive(host: Rc<Host>, stream: UnixStream) -> Option<()> {
     let mut input = BufReader::new(input);
     output.write_all(GREETING).await.ok()?;
     let mut follower = match host.closed.run_until_cancelled(read(&mut input)).await?? {
-        Call::Query(query) => {
-            let answer = host.closed.run_until_cancelled(host.answer(query)).await?;
-            drop(host);
-            return output.write_all(&[serde_json::to_vec(&answer).ok()?, b"\n".into()].concat()).await.ok();
+        Call::Query(query) => return output.write_all(&line(&host.answer(query).await)).await.ok(),
+        Call::Start(entry) => {
+            let started = host.start(entry);
+            output.write_all(&line(&started)).await.ok()?;
+            Follower::new(host.clone(), Some(started.ok()?), Some(0))
         }
         Call::Watch { after, recap } => Follower::new(host.clone(), after, recap),
     };

@@ -15,9 +15,12 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Follower, Handle, Host, door};
+use super::{
+    Events, Follower, Handle, Host,
+    door::{self, line},
+};
 use crate::protocol::{
-    Call, Event, Op, Query, Refusal,
+    Call, Entry, Event, Op, Query, Refusal,
     RefusalKind::{Conflict, Unavailable},
 };
 
@@ -34,10 +37,6 @@ enum Way {
 
 fn ended<E>(_: E) -> Refusal {
     Unavailable.because("the termigo that had this session has ended; try again")
-}
-
-fn line(value: &impl serde::Serialize) -> Vec<u8> {
-    [serde_json::to_vec(value).unwrap_or_default(), b"\n".into()].concat()
 }
 
 impl Link {
@@ -92,10 +91,25 @@ impl Link {
         Ok(Feed { source, events: VecDeque::new() })
     }
 
+    /// The events from its `Begin` on. Refused while the session is busy.
+    pub async fn start(self, entry: Entry) -> Result<Feed, Refusal> {
+        let source = match self.0 {
+            Way::Here(host) => Source::Here(Follower::new(host.clone(), Some(host.start(entry)?), Some(0))),
+            Way::Socket(mut input, mut output) => {
+                let mut answer = Vec::new();
+                output.write_all(&line(&Call::Start(entry))).await.map_err(ended)?;
+                input.read_until(b'\n', &mut answer).await.map_err(ended)?;
+                serde_json::from_slice::<Result<u64, Refusal>>(&answer).map_err(ended)??;
+                Source::Socket { input, output: Some(output), unread: Vec::new() }
+            }
+        };
+        Ok(Feed { source, events: VecDeque::new() })
+    }
+
     /// For a terminal.
     pub async fn join(self) -> Result<Handle, Refusal> {
         let mut feed = self.watch(None, None).await?;
-        let ((ops, mut unsent), (tell, events)) = (unbounded_channel::<Op>(), unbounded_channel());
+        let (ops, mut unsent) = unbounded_channel::<Op>();
         let output = if let Source::Socket { output, .. } = &mut feed.source { output.take() } else { None };
         spawn_local(async move {
             let Some(mut output) = output else { return };
@@ -103,8 +117,7 @@ impl Link {
                 && output.write_all(&line(&op)).await.is_ok()
             {}
         });
-        spawn_local(async move { while feed.event().await.is_some_and(|(_, event)| tell.send(event).is_ok()) {} });
-        Ok(Handle { ops, events })
+        Ok(Handle { ops, events: Events::Shared(Box::new(feed)) })
     }
 }
 
@@ -116,7 +129,7 @@ enum Source {
 /// Both ways to read it may be cancelled and called again. They give `None` once the session is closed.
 pub struct Feed {
     source: Source,
-    events: VecDeque<(Option<u64>, Event)>,
+    pub(super) events: VecDeque<(Option<u64>, Event)>,
 }
 
 /// Events as JSON, for a front end that only passes them on.

@@ -86,6 +86,9 @@ impl Live {
     /// Stops the turn, if one runs. Returns remarks for the user.
     pub async fn close(mut self) -> Vec<String> {
         let host = self.host.clone();
+        let is_cut_off = host.is_running.get()
+            && host.hub.owner.is_closed()
+            && (host.opener.is_ownerless || host.shown.get().is_some());
         host.door.take();
         host.interrupt();
         host.queue.change(|waiting| waiting.is_held = true);
@@ -95,6 +98,7 @@ impl Live {
             }
         };
         let _ = timeout(STOP_WAIT, stopped).await;
+        is_cut_off.then(|| host.user.error("termigo was stopped during this turn; /continue picks it up"));
         host.leave_bookmark();
         host.closed.cancel();
         let _ = (&mut self.serving).await;

@@ -47,7 +47,7 @@ pub use live::{Bookmark, Live};
 pub use models::Models;
 pub use open::{Setup, open};
 pub use providers::{Chosen, THIS_DEVICE};
-pub use sessions::{Launcher, Sessions, Summary, shared};
+pub use sessions::{Launcher, Sessions, Summary, ask_around, shared};
 pub use site::{Resume, Site};
 
 use crate::{
@@ -61,7 +61,12 @@ use crate::{
 /// A front end's side of a session.
 pub struct Handle {
     ops: UnboundedSender<Op>,
-    events: UnboundedReceiver<Event>,
+    events: Events,
+}
+
+enum Events {
+    Own(UnboundedReceiver<Event>),
+    Shared(Box<Feed>),
 }
 
 impl Handle {
@@ -71,23 +76,29 @@ impl Handle {
     }
 
     pub async fn next(&mut self) -> Option<Event> {
-        self.events.recv().await
+        match &mut self.events {
+            Events::Own(events) => events.recv().await,
+            Events::Shared(feed) => Some(feed.event().await?.1),
+        }
     }
 
     /// An event that has already come.
     pub fn next_ready(&mut self) -> Option<Event> {
-        self.events.try_recv().ok()
+        match &mut self.events {
+            Events::Own(events) => events.try_recv().ok(),
+            Events::Shared(feed) => Some(feed.events.pop_front()?.1),
+        }
     }
 }
 
 fn connect(home: &Path, is_attended: bool, redactor: Redactor) -> (Handle, User, UnboundedReceiver<Op>, Rc<Hub>) {
     let ((owner, events), (ops, op_receiver)) = (unbounded_channel(), unbounded_channel());
-    let hub = Hub::new(owner.clone(), door::folder(home));
+    let hub = Hub::new(owner.clone(), door::folder(home), redactor.clone());
     let publish: Box<dyn Fn(Event)> = match hub.clone() {
         hub if is_attended => Box::new(move |event| hub.publish(event)),
         _ => Box::new(move |event| drop(owner.send(event))),
     };
-    (Handle { ops, events }, User::new(publish, is_attended, redactor), op_receiver, hub)
+    (Handle { ops, events: Events::Own(events) }, User::new(publish, is_attended, redactor), op_receiver, hub)
 }
 
 struct Host {
@@ -152,13 +163,13 @@ impl Host {
         }
     }
 
-    fn hear(&self, speaker: Speaker) {
-        self.hub.speaker.replace(speaker);
-        self.note_presence();
-    }
-
     fn take(self: &Rc<Self>, op: Op, speaker: Speaker) {
-        self.hear(speaker);
+        self.note_presence();
+        match op {
+            Op::Prompt { .. } | Op::Steer { .. } => drop(self.hub.enterer.replace(speaker)),
+            Op::Complete { .. } => drop(self.hub.typist.replace(speaker)),
+            Op::Interrupt | Op::Answer { .. } => {}
+        }
         match op {
             Op::Prompt { text, piped } => self.submit(Entry { text, piped, ..Entry::default() }),
             Op::Steer { text } => self.steer(text),

@@ -15,7 +15,7 @@ use crate::{
     platform::files,
     protocol::{
         About, Choice, Entry, Lenient, Listing, Message, Op, Query, Refusal,
-        RefusalKind::{Conflict, Invalid, Missing},
+        RefusalKind::{Conflict, Invalid, Missing, Unavailable},
         Report, StopReason,
     },
     store::{self, Mark, MarkKind, TaskRecord},
@@ -24,6 +24,11 @@ use crate::{
 
 impl Host {
     pub(super) async fn answer(self: &Rc<Self>, query: Query) -> Result<Value, Refusal> {
+        let answer = self.closed.run_until_cancelled(Box::pin(self.work_out(query))).await;
+        answer.ok_or_else(|| Unavailable.because("the session was closed; try again"))?
+    }
+
+    async fn work_out(self: &Rc<Self>, query: Query) -> Result<Value, Refusal> {
         self.stirred.notify_waiters();
         let answer = match query {
             Query::About => json!(self.about()),
@@ -63,11 +68,12 @@ impl Host {
         }
     }
 
-    fn start(&self, entry: Entry) -> Result<u64, Refusal> {
+    pub(super) fn start(&self, entry: Entry) -> Result<u64, Refusal> {
         if self.is_busy() {
             return Err(Conflict.because("the session is busy; queue the prompt, or interrupt the turn first"));
         }
-        self.hear(Speaker::Caller);
+        self.hub.enterer.replace(Speaker::Caller);
+        self.note_presence();
         entry.mode.map_or(Ok(()), |mode| self.agent().set_mode(mode))?;
         self.submit(entry);
         Ok(self.hub.journal().last_id)

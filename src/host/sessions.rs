@@ -79,10 +79,17 @@ fn is_id(text: &str) -> bool {
     (1..=MAX_ID_BYTES).contains(&text.len()) && text.bytes().all(|letter| letter.is_ascii_alphanumeric())
 }
 
-/// Those that some termigo shares now.
-pub async fn shared(home: &Path) -> Vec<About> {
-    let about = async |id: String| Link::dial(home, &id).await.ok()??.ask(Query::About).await.ok();
+/// The id of each that some termigo shares now, and how it stands or why it does not say.
+pub async fn ask_around(home: &Path) -> Vec<(String, Result<About, Refusal>)> {
+    let about = async |id: String| match Link::dial(home, &id).await.transpose()? {
+        Ok(link) => Some((id, Ok(link.ask(Query::About).await.ok()?))),
+        Err(refusal) => Some((id, Err(refusal))),
+    };
     join_all(door::ids(home, ".sock").into_iter().map(about)).await.into_iter().flatten().collect()
+}
+
+pub async fn shared(home: &Path) -> Vec<About> {
+    ask_around(home).await.into_iter().filter_map(|(_, about)| about.ok()).collect()
 }
 
 impl Sessions {
@@ -149,7 +156,7 @@ impl Sessions {
         let mut setup = launched.map_err(|error| Unavailable.because(error))?;
         setup.settings.approval = self.approvals.borrow().get(id).copied().or(setup.settings.approval);
         let resumed = Some(session.redacted_by(setup.models.registry.redactor.clone()));
-        Ok(Link::here(self.adopt(Setup { resumed, ..setup }, servers).await?))
+        Ok(Link::here(self.adopt(Setup { resumed, mode: None, effort: None, ..setup }, servers).await?))
     }
 
     pub async fn ask<T: DeserializeOwned>(self: &Rc<Self>, id: &str, query: Query) -> Result<T, Refusal> {

@@ -181,6 +181,7 @@ impl Host {
             biased;
             outcome = command.run(&self) => outcome,
             () = cancel.cancelled() => return,
+            () = self.closed.cancelled() => return,
         };
         match outcome {
             Ok(Outcome::Report(report)) => drop(self.report(report)),

@@ -17,6 +17,8 @@ pub enum Call {
         /// How many messages to recall if the events cannot go on from there. With none, what no terminal has shown.
         recap: Option<usize>,
     },
+    /// The answer to `Query::Start` comes back, and then the events from there on.
+    Start(Entry),
     Query(Query),
 }
 

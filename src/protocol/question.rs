@@ -85,8 +85,9 @@ impl Answer {
     /// An approval answered in words, such as `yes` or `no, use pnpm`.
     pub fn spelled(text: &str, has_rules: bool) -> Option<Self> {
         let (word, comment) = text.trim().split_once([' ', ',']).unwrap_or((text.trim(), ""));
-        match (word.to_lowercase().as_str(), comment.trim()) {
-            ("y" | "yes" | "once", "") => Some(Self::Once),
+        // A phone's keyboard adds the full stop.
+        match (word.trim_end_matches(['.', '!']).to_lowercase().as_str(), comment.trim()) {
+            ("y" | "yes" | "once" | "ok", "") => Some(Self::Once),
             ("a" | "always", "") if has_rules => Some(Self::Always),
             ("n" | "no", comment) => Some(Self::No { comment: comment.to_owned() }),
             _ => None,

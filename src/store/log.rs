@@ -60,7 +60,7 @@ pub fn claim(path: &Path) -> Result<File> {
     });
     ensure!(
         is_claimed,
-        "this session is open in another termigo; close that one first, or join it with `termigo attach`"
+        "this session is open in another termigo; close that one first, or join it with `termigo attach ID`"
     );
     Ok(file)
 }

@@ -135,6 +135,7 @@ fn a_turn_in_a_terminal_is_followed_and_approved_through_the_server() {
     assert_eq!(served.prompt(&session, "and this")["text"], "From afar.");
     served.prompt(&session, "/exit");
     assert_lacks(terminal.finished("is for a terminal"), "exit 0");
+    assert_has(served.prompt(&session, "/new")["text"].as_str().unwrap(), "a new session");
     terminal.enter("/exit");
     terminal.expect("exit 0");
     assert_eq!(served.get(&format!("{session}/messages"))["total"], 6);

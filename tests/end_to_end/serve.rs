@@ -168,8 +168,10 @@ fn prompts_queue_and_a_turn_and_its_jobs_are_stopped() {
     let task = format!("tasks/{}", served.get("tasks")["tasks"][0]["id"].as_str().unwrap());
     served.post(&format!("{task}/cancel"), json!({}));
     assert_eq!(served.get(&task)["state"], "stopped");
+    post("steer", json!({"prompt": format!("use {KEY}")}));
     post("interrupt", json!({}));
-    assert_eq!(events.until("end").pop().unwrap()["stop_reason"], "interrupted");
+    let last = json!(events.until("end")).to_string();
+    [r#""returned","text":"use [key hidden"#, "interrupted"].iter().for_each(|wanted| assert_has(&last, wanted));
     assert!(!is_alive(&pid) && served.get(&format!("{session}/queue"))["is_held"] == true);
     post("queue/run", json!({}));
     served.await_state(&session, |state| state["stop_reason"] == "end_turn");
@@ -217,6 +219,7 @@ fn an_upload_is_attached_and_bad_requests_are_named() {
     assert_has(refusal("POST", "SESSION/prompt", br#"{"prompt": 1}"#), "400 prompt: invalid type");
     assert_has(refusal("POST", "SESSION/prompt", &vec![b' '; 5 << 20]), "413 the body is over 4 MiB");
     assert_has(refusal("POST", "SESSION/files", &vec![0; 17 << 20]), "413 the body is over 16 MiB");
+    assert_has(refusal("POST", "SESSION/prompt", br#"{"prompt": " "}"#), "400 the prompt is empty");
     assert_has(refusal("GET", "SESSION/prompt", b""), "405 this path takes only POST");
     assert_has(refusal("GET", "sessions/..%2F..", b""), "404 there is no such session");
     assert_has(refusal("POST", "sessions", br#"{"workspace": "gone"}"#), "404 there is no folder");
@@ -227,7 +230,7 @@ fn an_upload_is_attached_and_bad_requests_are_named() {
 fn it_lists_what_a_session_would_have_and_keeps_strict_approval_when_crowded() {
     let sandbox = Sandbox::new();
     sandbox.write(".termigo/skills/pdf/SKILL.md", "---\nname: pdf\ndescription: Fill forms\n---\nDo it.");
-    let served = Served::start(&sandbox, &[]);
+    let served = Served::start(&sandbox, &["--mode", "build"]);
     assert_eq!(served.get("skills")["skills"], json!([{"name": "pdf", "description": "Fill forms"}]));
     assert_eq!(
         [&served.get("models")["models"][0]["name"], &served.get("tools")["tools"][0]["name"]],
@@ -237,9 +240,19 @@ fn it_lists_what_a_session_would_have_and_keeps_strict_approval_when_crowded() {
 
     let session = served.session();
     served.prompt(&session, "/approval ask");
+    served.prompt(&session, "/plan");
+    // A picker that is left open must not keep the log locked.
+    let (step, release) = held(say("ok"));
+    sandbox.server.script([step]);
+    let mut events = served.stream(&session, "go");
+    served.post(&format!("{session}/steer"), json!({"prompt": "/effort"}));
+    events.until("ask");
+    release();
+    events.until("end");
     (0..20).for_each(|_| drop(served.session()));
     wait_until("it is closed", || !sandbox.has(&format!("../.termigo/run/{}.sock", &session[9..])));
-    assert_eq!(served.get(&session)["status"]["approval"], "ask");
+    let status = served.get(&session)["status"].take();
+    assert_eq!([&status["approval"], &status["mode"]], ["ask", "plan"]);
 }
 
 #[test]

@@ -68,7 +68,12 @@ fn the_systemd_unit_is_valid_and_holds_no_secret() {
     assert_has(sandbox.shell(r#"cat "$TERMIGO_HOME/service.sh""#), " serve '--deny=Bash(rm -rf:*)'\n");
 
     let link = run.stdout.lines().last().unwrap();
+    sandbox.shell(r#"echo export MINE=1 >>"$TERMIGO_HOME/service.sh""#);
+    sandbox.set("OPENAI_API_KEY", "");
     assert_has(sandbox.run(&["service", "install"]).exits(0).stdout, link);
+    [KEY, "export MINE=1\n"]
+        .iter()
+        .for_each(|kept| assert_has(sandbox.shell(r#"cat "$TERMIGO_HOME/service.sh""#), kept));
     sandbox.run(&["service", "remove"]).exits(0);
     assert_has(sandbox.read("../calls"), "--user disable --now termigo");
     assert!(!sandbox.has(unit));

@@ -177,3 +177,47 @@ fn stop_new_and_scheduled_prompts_work_from_the_chat() {
     api.expect("The disk is fine.");
     assert_has(api.expect("Scheduled, in session")["text"].as_str().unwrap(), "check the disk");
 }
+
+#[test]
+fn words_answer_only_the_question_that_they_are_for() {
+    let (sandbox, api, _bot) = paired(&[]);
+    sandbox.server.script([
+        bash("touch first"),
+        bash("touch second"),
+        say("2*3*4 in __init__.py is *so*."),
+        say("Two."),
+    ]);
+    api.write(ME, "go");
+    let first = api.expect("touch first\nAlways");
+    api.write(ME, "/schedule in 1s other");
+    api.expect("touch second\nAlways");
+    api.write(ME, "yes");
+    api.expect("not clear which question");
+    api.post(ME, json!({"text": "Yes.", "reply_to_message": first}));
+    api.expect("2*3*4 in __init__.py is so.");
+    assert!(sandbox.has("first") && !sandbox.has("second"));
+    api.write(ME, "No.");
+    api.expect("Two.");
+}
+
+#[test]
+fn a_task_waits_for_its_session_and_an_undo_in_a_turn_is_reported() {
+    let (sandbox, api, bot) = paired(&["--yolo"]);
+    sandbox.server.script([write("a", ""), bash("echo >began; sleep 300")]);
+    api.write(ME, "go");
+    sandbox.await_line("began");
+    api.write(ME, "/undo");
+    api.expect("Undid \"go\"");
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    bot.stop(Signal::SIGTERM);
+
+    let held = sandbox.start_turn(&["-c", "--yolo"], [bash("echo >held; until [ -e free ]; do sleep 0.1; done")]);
+    sandbox.await_line("held");
+    let _bot = Daemon::start(&sandbox, &["telegram"]);
+    api.write(ME, "later");
+    api.expect("your task waits");
+    sandbox.server.script([say("done"), say("At last.")]);
+    sandbox.write("free", "");
+    Run::of(held).exits(0);
+    api.expect("At last.");
+}

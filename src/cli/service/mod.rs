@@ -54,9 +54,12 @@ fn script_path(home: &Path) -> PathBuf {
     home.join("service.sh")
 }
 
+fn saved_script(home: &Path) -> String {
+    files::read_text(&script_path(home), MAX_CONFIG_BYTES).ok().flatten().unwrap_or_default()
+}
+
 fn saved_link(home: &Path) -> Option<String> {
-    let script = files::read_text(&script_path(home), MAX_CONFIG_BYTES).ok()??;
-    script.lines().find_map(|line| line.strip_prefix(LINK_LINE)).map(str::to_owned)
+    saved_script(home).lines().find_map(|line| line.strip_prefix(LINK_LINE)).map(str::to_owned)
 }
 
 async fn run(given: &Given, launch: &Rc<Launch>) -> Result<u8> {
@@ -95,11 +98,17 @@ async fn install(given: &Given, launch: &Rc<Launch>, manager: &Manager) -> Resul
     let token = saved.map_or_else(serve::token, Ok)?;
     let (path, mut variables) = (script_path(&site.home), variables(&models));
     variables.push((SERVER_TOKEN_VARIABLE.into(), token.clone()));
+    let is_kept = |line: &&str| {
+        let name = line.strip_prefix("export ").and_then(|rest| Some(rest.split_once('=')?.0));
+        let is_renewed = |name| has_word(KEPT_VARIABLES, name) || variables.iter().any(|(own, _)| own == name);
+        name.is_some_and(|name| !is_renewed(name)) && shlex::split(line).is_some()
+    };
+    let kept = String::from_iter(saved_script(&site.home).lines().filter(is_kept).flat_map(|line| [line, "\n"]));
     let text =
         |path: &Path| path.to_str().map(str::to_owned).with_context(|| format!("{} is not UTF-8", path.display()));
     let words = [text(&device::own_path()?)?, "serve".into()].into_iter().chain(given.spelled());
     let script = format!(
-        "# `termigo service install` wrote this, and will write it again.\n{LINK_LINE}{}\n{}cd {} || exit\nexec {}\n",
+        "# `termigo service install` wrote this. The next one keeps only its export lines.\n{LINK_LINE}{}\n{}{kept}cd {} || exit\nexec {}\n",
         serve::link(address, &token),
         String::from_iter(variables.iter().map(|(name, value)| format!("export {name}={}\n", quote(value)))),
         quote(&text(&site.workspace)?),
@@ -124,7 +133,7 @@ fn variables(models: &Models) -> Vec<(String, String)> {
             || models.settings.pass_env.contains(name)
     };
     let all = env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    all.filter(|(name, _)| is_kept(name) && name != SERVER_TOKEN_VARIABLE).collect()
+    all.filter(|(name, value)| !value.is_empty() && is_kept(name) && name != SERVER_TOKEN_VARIABLE).collect()
 }
 
 async fn status(home: &Path, manager: &Manager) -> Result<u8> {

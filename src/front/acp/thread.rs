@@ -166,7 +166,11 @@ impl Thread {
         let (buttons, call) = (question.buttons(), self.translator.borrow().call_for(id, &question));
         if let [(_, no)] = buttons.as_slice() {
             self.update(updates::chunk("agent_message", &format!("\n\n{}\n\n", call["title"].text()))).await;
-            return drop(self.ask::<()>(Query::Send(Op::Answer { id, answer: no.clone() })).await);
+            // In a turn of another client's, that one can answer.
+            if self.prompt.borrow().is_some() {
+                let _ = self.ask::<()>(Query::Send(Op::Answer { id, answer: no.clone() })).await;
+            }
+            return;
         }
         let option = |(at, (label, answer)): (usize, &(String, Answer))| {
             let kind = match answer {

@@ -290,7 +290,7 @@ async fn serve(route: Route, target: Target, exchange: &mut Exchange) -> Result<
 }
 
 fn filled(prompt: String) -> Result<String, Failure> {
-    Some(prompt).filter(|text| !text.is_empty()).ok_or_else(|| Failure::invalid("the prompt is empty"))
+    Some(prompt).filter(|text| !text.trim_ascii().is_empty()).ok_or_else(|| Failure::invalid("the prompt is empty"))
 }
 
 impl Target {
@@ -311,8 +311,7 @@ impl Target {
     }
 
     async fn start(&self, entry: Entry) -> Result<host::Feed, Refusal> {
-        let after = self.sessions.ask(&self.id, Query::Start(entry)).await?;
-        self.sessions.watch(&self.id, Some(after), 0).await
+        self.sessions.link(&self.id).await?.start(entry).await
     }
 
     async fn take_turn(&self, text: String) -> Result<Value, Failure> {

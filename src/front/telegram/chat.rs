@@ -2,8 +2,7 @@
 
 use std::{cell::RefCell, path::Path, rc::Rc};
 
-use anyhow::{Context, Result, ensure};
-use serde::de::DeserializeOwned;
+use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 use tokio::{sync::Notify, task::spawn_local};
 use tokio_util::sync::CancellationToken;
@@ -18,7 +17,10 @@ use crate::{
     front::terminal,
     host::Sessions,
     platform::files,
-    protocol::{About, Lenient, Op, OpenQuestion, Query, Refusal, RefusalKind::Missing},
+    protocol::{
+        About, Lenient, Op, OpenQuestion, Query, Refusal,
+        RefusalKind::{Invalid, Missing},
+    },
 };
 
 const MAX_TASKS: usize = 100;
@@ -31,17 +33,19 @@ pub struct Chat {
     pub(super) sessions: Rc<Sessions>,
     pub(super) record: RefCell<Record>,
     pub(super) has_task: Notify,
-    /// The last that was put here and is open, with its session.
-    pub(super) asking: RefCell<Option<(String, OpenQuestion)>>,
+    /// The open questions that were put here, each with its message and its session.
+    pub(super) asking: RefCell<Vec<(u64, String, OpenQuestion)>>,
+    /// The numbers of the turns that are being followed, which their Stop buttons bear.
+    pub(super) following: RefCell<Vec<u64>>,
     id: i64,
     ledger: Ledger,
 }
 
 impl Chat {
     pub fn start(id: i64, account: &Rc<Account>, ledger: Ledger, sessions: Rc<Sessions>) -> Result<Rc<Self>> {
-        let (outbox, record, (ended, has_task, asking)) =
+        let (outbox, record, (ended, has_task, asking, following)) =
             (Outbox::new(id, account), RefCell::new(ledger.read(id)?), Default::default());
-        let chat = Rc::new(Self { ended, outbox, sessions, record, has_task, asking, id, ledger });
+        let chat = Rc::new(Self { ended, outbox, sessions, record, has_task, asking, following, id, ledger });
         chat.soon(async |chat| chat.work().await);
         Ok(chat)
     }
@@ -71,9 +75,11 @@ impl Chat {
         self.soon(async move |chat| chat.say(&text).await);
     }
 
-    pub fn greet(self: &Rc<Self>) {
+    pub fn greeting(&self) -> String {
         let folder = self.sessions.workspace.display();
-        self.tell_soon(format!("This chat works in {folder}. Send a task, a photo or a file. /stop stops a turn, /file PATH sends you a file, and /help lists the rest."));
+        format!(
+            "This chat works in {folder}. Send a task, a photo or a file. /stop stops a turn, /file PATH sends you a file, and /help lists the rest."
+        )
     }
 
     pub(super) fn is_paired(&self) -> bool {
@@ -103,8 +109,18 @@ impl Chat {
         }
     }
 
-    async fn ask<T: DeserializeOwned>(&self, query: Query) -> Result<T> {
-        Ok(self.sessions.ask(&self.about().await?.id, query).await?)
+    /// Words answer the question that they reply to, or the only one that had been put when they were written.
+    fn answer_in(&self, message: &Value, text: &str) -> Option<Result<(String, Op)>> {
+        let (asking, replied) = (self.asking.borrow(), message["reply_to_message"]["message_id"].as_u64());
+        let is_meant = |(own, ..): &&(u64, _, _)| replied.map_or(*own < message["message_id"].count(), |id| id == *own);
+        let answers = |(_, session, open): &(_, String, OpenQuestion)| {
+            Some((session.clone(), Op::Answer { id: open.id, answer: open.question.read(text)? }))
+        };
+        match Vec::from_iter(asking.iter().filter(is_meant)).as_slice() {
+            [only] => answers(only).map(Ok),
+            _ if asking.iter().filter_map(answers).next().is_none() => None,
+            _ => Some(Err(anyhow!("it is not clear which question that is for; use its buttons, or reply to it"))),
+        }
     }
 
     pub fn hear(self: &Rc<Self>, message: &Value) -> Result<()> {
@@ -113,16 +129,11 @@ impl Chat {
             return Ok(());
         }
         let (task, waiting) = (task_in(message), self.record.borrow().tasks.len());
-        let (text, is_plain) = task
-            .as_ref()
-            .map_or((String::new(), false), |task| (task.text.clone(), task.files.is_empty() && !task.text.is_empty()));
-        let (word, rest) =
-            text.split_once(char::is_whitespace).map_or((text.as_str(), ""), |(word, rest)| (word, rest.trim()));
-        let answer =
-            self.asking.borrow().as_ref().filter(|_| is_plain && !text.starts_with('/')).and_then(|(session, open)| {
-                Some((session.clone(), Op::Answer { id: open.id, answer: open.question.read(&text)? }))
-            });
-        let (word, rest) = (word.to_lowercase(), rest.to_owned());
+        let text =
+            task.as_ref().ok().filter(|task| task.files.is_empty()).map_or(String::new(), |task| task.text.clone());
+        let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((&text, ""));
+        let (word, rest) = (word.to_lowercase(), rest.trim().to_owned());
+        let answer = (!text.is_empty() && !text.starts_with('/')).then(|| self.answer_in(message, &text)).flatten();
         let is_for_now = answer.is_some()
             || ["/start", "/stop", "/file"].contains(&word.as_str())
             || (waiting > 0 && word.starts_with('/'));
@@ -132,22 +143,45 @@ impl Chat {
             kept.is_some_and(|task| add(record, task))
         })?;
         self.has_task.notify_one();
-        self.soon(async move |chat| match (task.map(drop).and(Ok(word.as_str()))?, answer) {
-            (_, Some((session, answer))) => Ok(chat.sessions.ask(&session, Query::Send(answer)).await?),
-            ("/start", _) => {
-                chat.greet();
-                Ok(())
-            }
-            ("/stop", _) => chat.stop().await,
-            ("/file", _) => chat.send_file(&chat.about().await?.id, &rest).await,
-            _ if is_for_now => chat.ask(Query::Send(Op::Steer { text })).await,
+        self.soon(async move |chat| match (word.as_str(), answer.transpose()?, task?) {
+            (_, Some((session, answer)), _) => Ok(chat.sessions.ask(&session, Query::Send(answer)).await?),
+            ("/start", ..) => chat.say(&chat.greeting()).await,
+            ("/stop", ..) => chat.stop().await,
+            ("/file", ..) => chat.send_file(&chat.about().await?.id, &rest).await,
             _ if waiting >= MAX_TASKS => {
                 chat.say(&format!("{MAX_TASKS} tasks wait already, so this one is left out.")).await
             }
-            _ if waiting > 0 && is_alone => chat.say("Queued, for after this turn. /stop drops it too.").await,
+            (word, _, task) if is_for_now => chat.run_beside_turn(word, task).await,
+            _ if waiting > 0 && is_alone => chat.confirm_queued().await,
             _ => Ok(()),
         });
         Ok(())
+    }
+
+    async fn confirm_queued(&self) -> Result<()> {
+        let reminder = if self.asking.borrow().is_empty() { "" } else { " The question above still waits." };
+        self.say(&format!("Queued, for after this turn. /stop drops it too.{reminder}")).await
+    }
+
+    /// One that needs a turn of its own becomes a task.
+    async fn run_beside_turn(&self, word: &str, task: Task) -> Result<()> {
+        let session = self.about().await?.id;
+        match self.sessions.ask(&session, Query::Command(task.text.clone())).await {
+            Err(Refusal { kind: Invalid, .. }) => {}
+            report => return self.send_report(report?).await,
+        }
+        // Whoever wants a turn taken back does not want it to go on.
+        let goes_back = ["/undo", "/redo", "/restore"].contains(&word);
+        self.change(|record| {
+            record.tasks.front_mut().into_iter().for_each(|running| running.is_stopped |= goes_back);
+            record.tasks.insert(record.tasks.len().min(if goes_back { 1 } else { usize::MAX }), task);
+        })?;
+        self.has_task.notify_one();
+        if goes_back {
+            Ok(self.sessions.ask(&session, Query::Send(Op::Interrupt)).await?)
+        } else {
+            self.confirm_queued().await
+        }
     }
 
     async fn stop(&self) -> Result<()> {
@@ -186,7 +220,7 @@ impl Chat {
                     let (label, answer) = open.question.buttons().into_iter().nth(place)?;
                     (label, Op::Answer { id: number, answer })
                 }
-                Err(_) => about.is_busy.then(|| ("Stopping".into(), Op::Interrupt))?,
+                Err(_) => self.following.borrow().contains(&number).then(|| ("Stopping".into(), Op::Interrupt))?,
             };
             if op == Op::Interrupt && self.record.borrow().session.as_deref() == Some(session) {
                 return self.stop().await.ok().map(|()| label);

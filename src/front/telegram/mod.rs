@@ -65,19 +65,22 @@ impl Bot {
     }
 
     /// `None` unless it is paired now.
-    fn chat(&self, id: i64) -> Result<Option<Rc<Chat>>> {
+    fn chat(&self, id: i64) -> Option<Rc<Chat>> {
         let mut chats = self.chats.borrow_mut();
         if !self.ledger.is_paired(id) {
             chats.remove(&id).into_iter().for_each(|chat| chat.ended.cancel());
         } else if let std::collections::hash_map::Entry::Vacant(place) = chats.entry(id) {
-            place.insert(Chat::start(id, &self.account, self.ledger.clone(), self.sessions.clone())?);
+            match Chat::start(id, &self.account, self.ledger.clone(), self.sessions.clone()) {
+                Ok(chat) => drop(place.insert(chat)),
+                Err(error) => terminal::remark(&format!("! {error:#}")),
+            }
         }
-        Ok(chats.get(&id).cloned())
+        chats.get(&id).cloned()
     }
 
     /// Has each chat follow a turn that began elsewhere, or tells it of a problem.
     pub fn announce(&self, news: &Result<(String, u64)>) {
-        for chat in self.ledger.chats().into_iter().filter_map(|id| self.chat(id).ok()?) {
+        for chat in self.ledger.chats().into_iter().filter_map(|id| self.chat(id)) {
             match news {
                 Ok((session, after)) => chat.look_on(session.clone(), *after),
                 Err(error) => chat.tell_soon(format!("{error:#}")),
@@ -91,7 +94,7 @@ impl Bot {
         api.call("setMyCommands", &json!({"commands": menu})).await?;
         match self.ledger.chats() {
             chats if chats.is_empty() => invite(&self.account, &self.ledger).await?,
-            chats => chats.into_iter().try_for_each(|id| self.chat(id).map(drop))?,
+            chats => chats.into_iter().for_each(|id| drop(self.chat(id))),
         }
         loop {
             let wanted = json!({"offset": offset.unwrap_or(0), "timeout": POLL_SECONDS, "allowed_updates": ["message", "callback_query"]});
@@ -124,7 +127,7 @@ impl Bot {
             return Ok(());
         };
         let code = || message["text"].text().trim().trim_start_matches("/start").trim();
-        match (self.chat(id)?, press) {
+        match (self.chat(id), press) {
             (Some(chat), Some(press)) => drop(spawn_local(chat.press(press.clone()))),
             (Some(chat), None) => chat.hear(message)?,
             (None, None) if self.ledger.redeem(code()) => {
@@ -133,7 +136,7 @@ impl Bot {
                 terminal::remark(&format!("Paired with {name}, chat {id}."));
                 self.ledger
                     .write(id, &Record { name, last_message: message["message_id"].count(), ..Record::default() })?;
-                self.chat(id)?.iter().for_each(Chat::greet);
+                self.chat(id).iter().for_each(|chat| chat.tell_soon(chat.greeting()));
             }
             (None, _) => {}
         }

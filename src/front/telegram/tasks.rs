@@ -1,19 +1,27 @@
 //! Carrying out a chat's tasks in order, each once, however often termigo is restarted meanwhile.
 
-use std::{rc::Rc, time::Duration};
+use std::{iter::successors, rc::Rc, time::Duration};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
-use tokio::time::sleep;
+use tokio::{
+    task::yield_now,
+    time::{sleep, timeout},
+};
 
 use super::{chat::Chat, ledger::Task};
-use crate::protocol::{About, Entry, Lenient, Listing, Query, StopReason, gist};
+use crate::protocol::{
+    About, Entry, Lenient, Listing, Query, Refusal,
+    RefusalKind::{Conflict, Unavailable},
+    StopReason, gist,
+};
 
 /// The photos of an album come one by one.
 const ALBUM_WAIT: Duration = Duration::from_secs(1);
 /// A task may be what brings termigo down.
 const MAX_RESTARTS: u32 = 3;
-const SAVE_RETRY: Duration = Duration::from_secs(30);
+const FIRST_RETRY: Duration = Duration::from_secs(2);
+const LAST_RETRY: Duration = Duration::from_secs(300);
 const MAX_QUOTED_BYTES: usize = 100;
 
 const NOTE: &str = "The user reads your answers in Telegram, on a phone. To send them a file from the workspace, put ![](PATH) in your answer.";
@@ -29,6 +37,8 @@ impl Chat {
 
     /// Until it is unpaired.
     pub(super) async fn work(self: &Rc<Self>) -> Result<()> {
+        let waits = || successors(Some(FIRST_RETRY), |wait| Some(*wait * 2).filter(|wait| *wait < LAST_RETRY));
+        let mut retries = waits();
         while self.is_paired() {
             let Some(task) = self.first_task() else {
                 self.has_task.notified().await;
@@ -37,9 +47,22 @@ impl Chat {
             if task.album.is_some() {
                 sleep(ALBUM_WAIT).await;
             }
-            self.report(Box::pin(self.carry_out()).await).await;
+            let outcome = Box::pin(self.carry_out()).await;
+            let is_passing = outcome.as_ref().is_err_and(|error| {
+                error.downcast_ref().is_some_and(|it: &Refusal| matches!(it.kind, Conflict | Unavailable))
+            });
+            if is_passing && self.first_task().is_some_and(|task| !task.is_stopped) {
+                let wait = retries.next().unwrap_or(LAST_RETRY);
+                if wait == FIRST_RETRY {
+                    self.report(outcome.context("your task waits, and /stop drops it")).await;
+                }
+                let _ = timeout(wait, self.has_task.notified()).await;
+                continue;
+            }
+            retries = waits();
+            self.report(outcome).await;
             while self.change(|record| record.tasks.pop_front()).is_err() && self.is_paired() {
-                sleep(SAVE_RETRY).await;
+                sleep(LAST_RETRY).await;
             }
         }
         Ok(())
@@ -49,7 +72,8 @@ impl Chat {
         let mut about = self.about().await?;
         while about.is_busy {
             // It is this task's turn in a termigo that outlived the bot, or one from another client.
-            self.follow(&about.id, None, true).await?;
+            yield_now().await;
+            self.follow(&about.id, self.sessions.watch(&about.id, None, 0).await?, true).await?;
             if self.first_task().is_some_and(|task| task.handed_after.is_some()) {
                 return Ok(());
             }
@@ -72,16 +96,17 @@ impl Chat {
             Some(_) if task.text.starts_with(['/', '!']) => {
                 bail!("termigo was restarted during {quote}, which may or may not have taken effect")
             }
-            _ => {
-                self.change_task(|task| task.handed_after = Some(about.last_turn))?;
-                self.entry(id, task).await?
-            }
+            _ => self.entry(id, task.clone()).await?,
         };
-        if self.first_task().is_some_and(|task| !task.is_stopped) {
-            let after = self.sessions.ask(id, Query::Start(entry)).await?;
-            self.follow(id, Some(after), true).await?;
+        // A download takes a while, in which much may have changed.
+        let About { last_turn, .. } = self.about().await?;
+        if self.first_task().is_none_or(|task| task.is_stopped) {
+            return Ok(());
         }
-        Ok(())
+        self.change_task(|task| task.handed_after = task.handed_after.or(Some(last_turn)))?;
+        let started = async { self.sessions.link(id).await?.start(entry).await }.await;
+        let feed = started.inspect_err(|_| _ = self.change_task(|own| own.handed_after = task.handed_after))?;
+        self.follow(id, feed, true).await
     }
 
     async fn entry(&self, session: &str, Task { mut text, quoted, files, .. }: Task) -> Result<Entry> {
@@ -108,6 +133,8 @@ impl Chat {
     }
 
     pub fn look_on(self: &Rc<Self>, session: String, after: u64) {
-        self.soon(async move |chat| chat.follow(&session, Some(after), false).await);
+        self.soon(async move |chat| {
+            chat.follow(&session, chat.sessions.watch(&session, Some(after), 0).await?, false).await
+        });
     }
 }

@@ -24,6 +24,14 @@ fn units(text: &str) -> usize {
     text.chars().map(char::len_utf16).sum()
 }
 
+/// Markdown sees emphasis in `2*3*4` and `__init__`.
+fn is_code(source: &str, emphasis: &Range<usize>) -> bool {
+    let (before, after) = (source[..emphasis.start].chars().next_back(), source[emphasis.end..].chars().next());
+    let inside = &source[emphasis.clone()];
+    before.into_iter().chain(after).any(|letter| letter.is_ascii_alphanumeric())
+        || (inside.starts_with("__") && !inside.contains(' '))
+}
+
 impl Text {
     pub fn of(text: &str) -> Self {
         Self::default().and(text)
@@ -49,7 +57,16 @@ impl Text {
     /// A link keeps its address in sight.
     pub fn from_markdown(source: &str) -> Self {
         let (mut text, mut open, mut numbers, mut is_item_new) = (Self::default(), Vec::new(), Vec::new(), false);
-        for event in Parser::new_ext(source, Options::ENABLE_STRIKETHROUGH) {
+        for (event, range) in Parser::new_ext(source, Options::ENABLE_STRIKETHROUGH).into_offset_iter() {
+            let marks = match event {
+                Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) => 1,
+                Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) => 2,
+                _ => 0,
+            };
+            let event = match source.get(range.start..range.start + marks) {
+                Some(marks) if !marks.is_empty() && is_code(source, &range) => Event::Text(marks.into()),
+                _ => event,
+            };
             let was_item_new = std::mem::take(&mut is_item_new);
             match event {
                 Event::Start(tag) => {

@@ -1,19 +1,14 @@
 //! A turn as a chat sees it: one message of progress, its questions, and its answer.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    mem,
-    time::Duration,
-};
+use std::{collections::VecDeque, mem, time::Duration};
 
 use anyhow::{Context, Result};
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
 use super::{chat::Chat, outbox::keyboard, text::Text};
-use crate::protocol::{
-    Activity, Answer, Event, Op, OpenQuestion, Query, Question, Report, StopReason, USERS_COMMAND, gist,
-};
+use crate::protocol::{Activity, Event, OpenQuestion, Question, Report, StopReason, USERS_COMMAND, gist};
+use crate::{host::Feed, platform};
 
 /// A quick answer needs no progress, and Telegram counts each edit as a message.
 const FIRST_PROGRESS: Duration = Duration::from_millis(1500);
@@ -64,8 +59,7 @@ struct Turn<'a> {
     said: String,
     /// What the turn's end need not say again.
     sent: String,
-    /// The message of each open question.
-    questions: HashMap<u64, u64>,
+    number: u64,
     /// The past of a session that was just opened is going by.
     is_recalling: bool,
     has_more: bool,
@@ -73,9 +67,10 @@ struct Turn<'a> {
 
 impl Chat {
     /// Up to the end of the turn, and of those that are queued behind it.
-    pub(super) async fn follow(&self, session: &str, after: Option<u64>, is_chats_own: bool) -> Result<()> {
-        let mut feed = self.sessions.watch(session, after, 0).await?;
-        let (progress, said, sent, questions, is_recalling, has_more) = Default::default();
+    pub(super) async fn follow(&self, session: &str, mut feed: Feed, is_chats_own: bool) -> Result<()> {
+        let number = platform::fresh_number();
+        self.following.borrow_mut().push(number);
+        let (progress, said, sent, is_recalling, has_more) = Default::default();
         let mut turn = Turn {
             chat: self,
             session: session.into(),
@@ -83,11 +78,11 @@ impl Chat {
             progress,
             said,
             sent,
-            questions,
+            number,
             is_recalling,
             has_more,
         };
-        let (mut due, mut has_begun) = (Some(Instant::now() + FIRST_PROGRESS), after.is_some());
+        let (mut due, mut has_begun) = (Some(Instant::now() + FIRST_PROGRESS), None);
         let outcome = loop {
             let event = match due {
                 Some(time) => timeout_at(time, feed.event()).await.ok(),
@@ -100,17 +95,35 @@ impl Chat {
             };
             let Some((id, event)) = event else { break None };
             due.get_or_insert(Instant::now() + PROGRESS_INTERVAL);
-            has_begun |= event == Event::Begin;
+            // A feed that starts with the session as it stands has a `Begin` by `Ready`, unless no turn runs.
+            let has_begun = has_begun.get_or_insert(id.is_some());
+            *has_begun |= event == Event::Begin;
             let is_last =
-                (matches!(event, Event::End { .. }) && !turn.has_more) || (event == Event::Ready && !has_begun);
+                (matches!(event, Event::End { .. }) && !turn.has_more) || (event == Event::Ready && !*has_begun);
             turn.is_recalling |= matches!(event, Event::Opened { .. }) && id.is_some();
             self.report(turn.show(event).await).await;
             if is_last || !self.is_paired() {
                 break Some(());
             }
         };
-        self.asking.borrow_mut().take_if(|(own, _)| *own == turn.session);
+        self.asking.borrow_mut().retain(|(_, own, _)| *own != turn.session);
+        self.following.borrow_mut().retain(|own| *own != number);
         outcome.context("the termigo that had this session has ended; /continue picks the turn up")
+    }
+
+    pub(super) async fn send_report(&self, report: Report) -> Result<()> {
+        let (text, name) = match report {
+            Report::Diff(diff) => (Text::default().styled("pre", &diff), "changes.diff"),
+            Report::Verbatim(text) => (Text::default().styled("pre", &text), "output.txt"),
+            Report::Rows(rows) => {
+                let add = |text: Text, (name, value): &(String, String)| {
+                    text.styled("bold", name).and(&format!("  {value}\n"))
+                };
+                (rows.iter().fold(Text::default(), add), "list.txt")
+            }
+            other => (Text::of(&other.to_string()), "report.txt"),
+        };
+        self.outbox.send(&text, name, &[]).await.map(drop)
     }
 
     pub(super) async fn send_answer(&self, session: &str, markdown: &str) -> Result<()> {
@@ -162,23 +175,12 @@ impl Turn<'_> {
             Event::Error { message } => chat.say(&format!("⚠ {message}")).await?,
             Event::Report { report } => {
                 self.sent = report.to_string();
-                let (text, name) = match report {
-                    Report::Diff(diff) => (Text::default().styled("pre", &diff), "changes.diff"),
-                    Report::Verbatim(text) => (Text::default().styled("pre", &text), "output.txt"),
-                    Report::Rows(rows) => {
-                        let add = |text: Text, (name, value): &(String, String)| {
-                            text.styled("bold", name).and(&format!("  {value}\n"))
-                        };
-                        (rows.iter().fold(Text::default(), add), "list.txt")
-                    }
-                    _ => (Text::of(&self.sent), "report.txt"),
-                };
-                chat.outbox.send(&text, name, &[]).await?;
+                chat.send_report(report).await?;
             }
             Event::Ask { id, question } => self.put(OpenQuestion { id, question }).await?,
             Event::Settled { id } => {
-                chat.asking.borrow_mut().take_if(|(_, open)| open.id == id);
-                if let Some(message) = self.questions.remove(&id) {
+                let settled = chat.asking.borrow_mut().extract_if(.., |(.., open)| open.id == id).last();
+                if let Some((message, ..)) = settled {
                     let _ = chat
                         .outbox
                         .call("editMessageReplyMarkup", json!({"message_id": message, "reply_markup": keyboard(&[])}))
@@ -209,7 +211,7 @@ impl Turn<'_> {
     async fn show_progress(&mut self, ending: Option<&str>) {
         let progress = &mut self.progress;
         let state = match progress.activity {
-            _ if !self.questions.is_empty() && progress.message.is_none() && ending.is_none() => return,
+            _ if !self.chat.asking.borrow().is_empty() && progress.message.is_none() && ending.is_none() => return,
             Activity::Working => "Working…",
             Activity::Compacting => "Compacting…",
             Activity::Offline => "Waiting for the network…",
@@ -218,7 +220,7 @@ impl Turn<'_> {
         let Some(mut fields) = Text::of(&text).messages().into_iter().next().filter(|_| text != progress.shown) else {
             return;
         };
-        let stop = ending.is_none().then(|| ("Stop".to_owned(), format!("{} 0 stop", self.session)));
+        let stop = ending.is_none().then(|| ("Stop".to_owned(), format!("{} {} stop", self.session, self.number)));
         fields["reply_markup"] = keyboard(stop.as_slice());
         let (field, value, method) = match progress.message {
             Some(id) => ("message_id", json!(id), "editMessageText"),
@@ -248,13 +250,7 @@ impl Turn<'_> {
                 rules.iter().fold(text, |text, rule| text.and("\nAlways saves ").styled("code", rule))
             }
             Question::Line { is_secret: true, .. } => {
-                chat.sessions
-                    .ask::<()>(
-                        &self.session,
-                        Query::Send(Op::Answer { id, answer: Answer::No { comment: String::new() } }),
-                    )
-                    .await?;
-                return chat.say("A key should not pass through Telegram; enter it in a terminal.").await;
+                return chat.say("It asks for a key, which should not pass through Telegram. Enter it in `termigo attach`, or /stop.").await;
             }
             Question::Open { text: title, .. } | Question::Pick { title, .. } | Question::Line { title, .. } => {
                 text.and(title).and(if title.trim().is_empty() { "?" } else { "" })
@@ -266,9 +262,8 @@ impl Turn<'_> {
         let buttons = Vec::from_iter(
             open.question.buttons().into_iter().enumerate().map(button).filter(|(label, _)| !label.is_empty()),
         );
-        self.questions.insert(id, chat.outbox.send(&text, "question.txt", &buttons).await?);
-        // Only now, so that a "yes" to something else cannot answer it.
-        chat.asking.replace(Some((self.session.clone(), open)));
+        let message = chat.outbox.send(&text, "question.txt", &buttons).await?;
+        chat.asking.borrow_mut().push((message, self.session.clone(), open));
         Ok(())
     }
 }

@@ -8,7 +8,10 @@ use crate::{
         Host,
         schedule::{self, Job, when},
     },
-    protocol::{Choice, Report, gist, words::first_word},
+    protocol::{
+        Choice, Report, gist,
+        words::{first_word, has_word},
+    },
 };
 
 const MAX_JOBS: usize = 100;
@@ -77,9 +80,9 @@ pub(super) fn run(host: &Host, argument: &str) -> Result<Report> {
 }
 
 fn add(host: &Host, kind: &str, value: &str, prompt: &str) -> Result<Report> {
+    let words = [value.trim_start_matches(|letter: char| !letter.is_alphabetic()), first_word(prompt).0];
+    ensure!(!words.iter().any(|word| has_word("am pm", word)), "write the time by the 24-hour clock, as in 19:30");
     let (repeat, due) = when::parse(kind, value, Timestamp::now().as_second())?;
-    let meridiem = first_word(prompt).0.to_lowercase();
-    ensure!(!["am", "pm"].contains(&meridiem.as_str()), "write the time by the 24-hour clock, as in 19:30");
     ensure!(
         prompt.len() <= MAX_PROMPT_BYTES,
         "that is over {} KiB; put it in a file, and name that with @path",

@@ -15,7 +15,10 @@ use journal::Journal;
 pub use journal::write_line;
 use standing::Standing;
 
-use crate::protocol::{Event, Request};
+use crate::{
+    config::Redactor,
+    protocol::{Event, Request},
+};
 
 /// For a terminal that sends and does not read.
 const MAX_UNREAD_BYTES: usize = 1 << 20;
@@ -23,10 +26,10 @@ const MAX_UNREAD_BYTES: usize = 1 << 20;
 /// The lines that are for one watcher alone.
 pub type Mailbox = RefCell<Vec<u8>>;
 
-/// Who sent the last `Op`, and so gets its completions and is asked to do what it asks of a terminal.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub enum Speaker {
     /// The front end that opened the session.
+    #[default]
     Owner,
     Watcher(Weak<Mailbox>),
     /// It has no terminal.
@@ -35,7 +38,11 @@ pub enum Speaker {
 
 pub struct Hub {
     pub owner: UnboundedSender<Event>,
-    pub speaker: RefCell<Speaker>,
+    /// Who entered the last text, and so gets it back and does what it asks of a terminal.
+    pub enterer: RefCell<Speaker>,
+    /// Who last asked for completions.
+    pub typist: RefCell<Speaker>,
+    redactor: Redactor,
     pub standing: RefCell<Standing>,
     /// There is something new to read.
     pub news: Notify,
@@ -46,9 +53,9 @@ pub struct Hub {
 }
 
 impl Hub {
-    pub fn new(owner: UnboundedSender<Event>, folder: PathBuf) -> Rc<Self> {
-        let (standing, news, watchers, journal) = Default::default();
-        Rc::new(Self { owner, speaker: RefCell::new(Speaker::Owner), standing, news, watchers, journal, folder })
+    pub fn new(owner: UnboundedSender<Event>, folder: PathBuf, redactor: Redactor) -> Rc<Self> {
+        let (enterer, typist, standing, news, watchers, journal) = Default::default();
+        Rc::new(Self { owner, enterer, typist, redactor, standing, news, watchers, journal, folder })
     }
 
     pub fn journal(&self) -> RefMut<'_, Journal> {
@@ -62,7 +69,7 @@ impl Hub {
             Event::Request { request: Request::Alert(_) } => event,
             Event::Completions(_) | Event::Returned { .. } | Event::Request { .. } => match self.tell_speaker(event) {
                 Some(Event::Request { .. }) => Event::Notice { message: "that command is for a terminal".into() },
-                Some(returned @ Event::Returned { .. }) => returned,
+                Some(Event::Returned { text }) => Event::Returned { text: self.redactor.redact(text) },
                 _ => return,
             },
             event => event,
@@ -75,7 +82,8 @@ impl Hub {
 
     /// Gives it back if the speaker cannot take it.
     fn tell_speaker(&self, event: Event) -> Option<Event> {
-        let mailbox = match &*self.speaker.borrow() {
+        let speaker = if matches!(event, Event::Completions(_)) { &self.typist } else { &self.enterer };
+        let mailbox = match &*speaker.borrow() {
             Speaker::Owner => return self.owner.send(event).err().map(|unsent| unsent.0),
             Speaker::Watcher(mailbox) => mailbox.upgrade().filter(|it| it.borrow().len() < MAX_UNREAD_BYTES),
             Speaker::Caller => None,

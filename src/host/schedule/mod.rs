@@ -24,13 +24,14 @@ use tokio::io::{Interest, unix::AsyncFd};
 
 use super::{Link, Sessions, door};
 use crate::{
-    platform::{files, in_background, in_passing},
+    platform::{await_descriptors, files, in_background, in_passing},
     protocol::{About, Entry, Query, gist},
 };
 use when::Repeat;
 
 const VERSION: u32 = 1;
 const MAX_FILE_BYTES: u64 = 4 << 20;
+const RETRY_SECONDS: i64 = 60;
 const MAX_TITLE_BYTES: usize = 60;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -95,19 +96,19 @@ pub fn has_runner(home: &Path) -> bool {
 /// Ends only if it cannot go on. `announce` gets each run's session and the id before its first event, or a problem.
 pub async fn run(sessions: Rc<Sessions>, announce: &dyn Fn(Result<(String, u64)>)) -> Result<()> {
     let (home, seat) = (&sessions.home, seat(&sessions.home));
-    let _seat = match has_runner(home) {
-        true => in_background(move || Ok(files::lock_alone(&seat)?)).await?,
-        false => files::lock_alone(&seat)?,
-    };
+    let _seat = in_background(move || Ok(files::lock_alone(&seat)?)).await?;
     let bell = door::listen(&bell(home)).await?;
     // By the wall clock, which goes on while a phone sleeps and jumps when a Pi finds the network.
     let timer = TimerFd::new(ClockId::CLOCK_REALTIME, TimerFlags::TFD_NONBLOCK | TimerFlags::TFD_CLOEXEC)?;
     // SAFETY: the timer is declared first, and so outlives the registration.
     let ring = unsafe { AsyncFd::register_with_interest(timer.as_fd().as_raw_fd(), Interest::READABLE) }?;
+    let mut is_failing = false;
     loop {
-        let next = run_due(&sessions, announce).await.unwrap_or_else(|error| {
-            announce(Err(error));
-            None
+        let ran = run_due(&sessions, announce).await;
+        is_failing &= ran.is_err();
+        let next = ran.unwrap_or_else(|error| {
+            (!std::mem::replace(&mut is_failing, true)).then(|| announce(Err(error)));
+            Some(Timestamp::now().as_second() + RETRY_SECONDS)
         });
         match next {
             #[allow(clippy::useless_conversion, reason = "it is 32 bits wide on some targets")]
@@ -119,7 +120,9 @@ pub async fn run(sessions: Rc<Sessions>, announce: &dyn Fn(Result<(String, u64)>
         }
         tokio::select! {
             rung = ring.readable() => rung?.clear_ready(),
-            called = bell.accept() => drop(called),
+            called = bell.accept() => if called.is_err() {
+                await_descriptors().await;
+            },
         }
     }
 }
