@@ -36,6 +36,7 @@ Through a pipe: ... | sh -s -- --dry-run
 END
 }
 
+# --ssh sends the functions from here to the next such line to a host, to learn what it is and to check what it gets.
 say() { printf '%s\n' "$*"; }
 have() { command -v "$1" >/dev/null 2>&1; }
 
@@ -102,6 +103,8 @@ sha256() {
         fail "found no sha256sum, so the download cannot be checked; install coreutils"
     fi
 }
+
+# --ssh needs no more.
 
 # Sets $version and $checksum from SHA256SUMS: the wanted version, else the highest. 1.0.0-rc.1 sorts as
 # 1.0.0.0.rc.1, below 1.0.0.1.

@@ -34,6 +34,7 @@ SECTIONS {
     *(.text.*3mcp* .text.*7termigo4auth* .text.*7termigo7plugins* .text.*rawzip* .text.*landlock* .text.*process*sandbox*)
     *(.text.*5hooks3run* .text.*6traces* .text.*9templates* .text.*5tools5views* .text.*3cli6errand* .text.*3cli5login* .text.*3cli6plugin*)
     *(.text.*8telegram* .text.*5front3acp* .text.*websocket* .text.*qrcodegen* .text.*3cli7service* .text.*3cli6attach* .text.*4jiff2tz*)
+    *(.text.*7termigo6remote* .text.*3cli6remote* .text.*7far_end* .text.*5agent3far* .text.*5agent4diff* .text.*5hooks4lend* .text.*5panes*)
     *(.text.*cli*smoke* .text.*cli*update* .text.*cli*manual* .text.*doctor*)
   }
   /* A server uses most of this, and nothing else does. */

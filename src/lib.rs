@@ -17,11 +17,13 @@ pub mod plugins;
 
 pub mod hooks;
 pub mod mcp;
+pub mod panes;
 
 pub mod checkpoint;
 pub mod knowledge;
 pub mod policy;
 pub mod provider;
+pub mod remote;
 pub mod store;
 pub mod system;
 pub mod traces;

@@ -94,7 +94,7 @@ function show(event) {
       return warn("");
     case "status": {
       const used = event.window ? `${Math.round((event.context_tokens * 100) / event.window)}%` : "";
-      const facts = [lastName(event.model), event.mode, event.approval, used, event.cost_usd ? `$${event.cost_usd.toFixed(2)}` : ""];
+      const facts = [event.host, lastName(event.model), event.mode, event.approval, used, event.cost_usd ? `$${event.cost_usd.toFixed(2)}` : ""];
       return void (part("facts").textContent = visible(facts.filter(Boolean).join(" · ")));
     }
     case "begin":

@@ -3,7 +3,7 @@
 /**
  * @typedef {{input_tokens: number, output_tokens: number, cached_tokens: number, cost_usd?: number}} Usage
  * @typedef {{session_id: string, model: string, mode: Mode, approval: string, context_tokens: number,
- *   window: number | null, cost_usd: number | null}} Status
+ *   window: number | null, cost_usd: number | null, host?: string}} Status
  * @typedef {"build" | "plan" | "explore"} Mode
  * @typedef {{steering: string[], queued: string[], is_held: boolean}} Waiting
  * @typedef {{tool: string, subject: string, reason: string, diff: string | null, rules: string[]}} Approval

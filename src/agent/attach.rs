@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use serde::Deserialize;
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::Agent;
@@ -15,6 +17,7 @@ use crate::{
 
 /// A pasted log may be full of `@`.
 const MAX_MENTIONS: usize = 200;
+const MAX_PATH_BYTES: usize = 4096;
 
 impl Agent {
     pub(super) async fn attach(
@@ -23,25 +26,18 @@ impl Agent {
         piped: Option<String>,
         cancel: &CancellationToken,
     ) -> Result<Prompt> {
-        let paths = self.mentioned_paths(&text);
-        let mut prompt = Prompt { text, ..Prompt::default() };
-        // Half of a known window, at four bytes to the token.
-        let room =
-            self.active_model().facts.window.map_or(4 << 20, |window| window.saturating_mul(2).min(4 << 20)) as usize;
-        let max_bytes = (room / (paths.len() + usize::from(piped.is_some())).max(1)).max(1000);
-
-        for path in paths {
-            let shown = self.workspace.show(&path);
-            // Naming a file is the user's approval, but a deny rule still holds.
-            if let Verdict::Deny(reason) = self.policy().judge("@path", &[Effect::Read(path.clone())]) {
-                bail!("cannot attach {shown}: {reason}");
+        let (mut words, mut prompt) = (mentions(&text), Prompt { text, ..Prompt::default() });
+        if self.is_remote() {
+            // An upload is kept on this machine.
+            let far = Vec::from_iter(words.extract_if(.., |word| !self.workspace.spill.holds(word.as_ref())));
+            if !far.is_empty() {
+                let reply = self.await_far("attach", json!([far, piped.is_some()]), cancel).await?;
+                let (attached, seen): (Prompt, Vec<(PathBuf, String)>) = Deserialize::deserialize(&reply)?;
+                (prompt.attachments, prompt.images) = (attached.attachments, attached.images);
+                seen.into_iter().for_each(|(path, digest)| self.workspace.mark_seen(&path, digest));
             }
-            let (max_bytes, takes_pdf) = (max_bytes.min(self.max_output() * 4), self.active_model().facts.pdfs);
-            let page = Page { first_line: 1, max_lines: u64::MAX, max_bytes, takes_pdf };
-            let content = self.workspace.read(&path, page, cancel).await?;
-            prompt.attachments.push(format!("<file path={shown:?}>\n{}\n</file>", content.text.trim_end_matches('\n')));
-            prompt.images.extend(content.image);
         }
+        let max_bytes = self.attach_files(&words, piped.is_some(), &mut prompt, cancel).await?;
         if let Some(piped) = piped {
             if piped.len() > max_bytes {
                 self.user.notice(
@@ -56,16 +52,40 @@ impl Agent {
         Ok(prompt)
     }
 
-    /// `@name` or `@"name with spaces"` at the start of a word. One that names no file is ordinary text.
-    fn mentioned_paths(&self, text: &str) -> Vec<PathBuf> {
+    /// Returns the room that each attachment has.
+    pub(super) async fn attach_files(
+        &self,
+        words: &[String],
+        is_piped: bool,
+        prompt: &mut Prompt,
+        cancel: &CancellationToken,
+    ) -> Result<usize> {
+        let paths = self.mentioned_paths(words);
+        // Half of a known window, at four bytes to the token.
+        let room =
+            self.active_model().facts.window.map_or(4 << 20, |window| window.saturating_mul(2).min(4 << 20)) as usize;
+        let max_bytes = (room / (paths.len() + usize::from(is_piped)).max(1)).max(1000);
+
+        for path in paths {
+            let shown = self.workspace.show(&path);
+            // Naming a file is the user's approval, but a deny rule still holds.
+            if let Verdict::Deny(reason) = self.policy().judge("@path", &[Effect::Read(path.clone())]) {
+                bail!("cannot attach {shown}: {reason}");
+            }
+            let (max_bytes, takes_pdf) = (max_bytes.min(self.max_output() * 4), self.active_model().facts.pdfs);
+            let page = Page { first_line: 1, max_lines: u64::MAX, max_bytes, takes_pdf };
+            let content = self.workspace.read(&path, page, cancel).await?;
+            let text = self.user.redactor.redact(content.text);
+            prompt.attachments.push(format!("<file path={shown:?}>\n{}\n</file>", text.trim_end_matches('\n')));
+            prompt.images.extend(content.image);
+        }
+        Ok(max_bytes)
+    }
+
+    /// A word that names no file is ordinary text.
+    fn mentioned_paths(&self, words: &[String]) -> Vec<PathBuf> {
         let mut paths = Vec::new();
-        for at in mention_starts(text).take(MAX_MENTIONS) {
-            let rest = &text[at + 1..];
-            let word = match rest.chars().next() {
-                Some(quote @ ('"' | '\'')) => rest[1..].split(quote).next(),
-                _ => rest.split(char::is_whitespace).next(),
-            };
-            let word = word.unwrap_or_default();
+        for word in words.iter().map(String::as_str) {
             let names =
                 [word, word.trim_end_matches(|letter| ".,;:!?)]".contains(letter)), word.trim_end_matches("'s")];
             let found = names
@@ -83,4 +103,17 @@ impl Agent {
         }
         paths
     }
+}
+
+/// `@name` or `@"name with spaces"` at the start of a word.
+fn mentions(text: &str) -> Vec<String> {
+    let word = |at: usize| {
+        let rest = &text[at + 1..];
+        let word = match rest.chars().next() {
+            Some(quote @ ('"' | '\'')) => rest[1..].split(quote).next(),
+            _ => rest.split(char::is_whitespace).next(),
+        };
+        word.filter(|word| (1..MAX_PATH_BYTES).contains(&word.len())).map(str::to_owned)
+    };
+    mention_starts(text).take(MAX_MENTIONS).filter_map(word).collect()
 }

@@ -4,6 +4,8 @@
 use std::cell::{Cell, RefCell};
 
 use anyhow::Result;
+use serde::Deserialize;
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{Agent, Turn, guards::Guards};
@@ -29,7 +31,7 @@ pub struct Auto {
     pub is_planning: Cell<bool>,
     /// The checks that the user has allowed for this turn.
     cleared: RefCell<Vec<Effect>>,
-    has_changed: Cell<bool>,
+    pub has_changed: Cell<bool>,
     /// Why checks that pass on an unchanged workspace would prove nothing.
     hitch: Cell<Option<&'static str>>,
 }
@@ -50,7 +52,11 @@ impl Auto {
 
     pub fn observe(&self, output: &Output) {
         self.is_planning.set(self.is_planning.get() && !matches!(output.entry, Some(Entry::Todos(_))));
-        self.hitch.update(|hitch| hitch.or(output.is_refused.then_some("a call was refused")));
+        output.is_refused.then(|| self.note_refusal());
+    }
+
+    pub fn note_refusal(&self) {
+        self.hitch.update(|hitch| hitch.or(Some("a call was refused")));
     }
 
     pub fn reset(&self) {
@@ -59,11 +65,24 @@ impl Auto {
 }
 
 impl Agent {
-    fn checks(&self) -> Vec<String> {
-        checks::find(&self.workspace.root, &self.shared.settings.checks)
+    pub(super) async fn checks(&self, cancel: &CancellationToken) -> Result<Vec<String>> {
+        if self.is_remote() {
+            return Ok(Deserialize::deserialize(&self.await_far("checks", Value::Null, cancel).await?)?);
+        }
+        Ok(checks::find(&self.workspace.root, &self.shared.settings.checks)
             .into_iter()
             .map(|check| check.command)
-            .collect()
+            .collect())
+    }
+
+    /// Whether they may run unasked for the rest of the turn.
+    pub(super) async fn clear_checks(&self, commands: Vec<String>, cancel: &CancellationToken) -> Result<bool> {
+        if self.is_remote() {
+            self.engage_far();
+            return Ok(self.await_far("clear_checks", json!(commands), cancel).await? == true);
+        }
+        let Ok(action) = tools::verification(commands, self.context("", cancel)) else { return Ok(true) };
+        Ok(self.permit(&action, cancel).await.map(|()| self.auto.cleared.replace(action.effects)).is_ok())
     }
 
     pub(super) async fn work_until_verified(
@@ -73,13 +92,10 @@ impl Agent {
         turn: &mut Turn,
         cancel: &CancellationToken,
     ) -> Result<StopReason> {
-        let mut commands = self.checks();
+        let mut commands = self.checks(cancel).await?;
         // Asked first, so that the user can walk away.
-        if let Ok(action) = tools::verification(commands.clone(), self.context("", cancel)) {
-            if self.permit(&action, cancel).await.is_err() {
-                return Ok(self.give_up("it may not run the checks", cancel));
-            }
-            self.auto.cleared.replace(action.effects);
+        if !self.clear_checks(commands.clone(), cancel).await? {
+            return Ok(self.give_up("it may not run the checks", cancel));
         }
         self.auto.is_planning.set(is_new);
         let (mut endings, mut idle_rounds) = (Vec::new(), 0);
@@ -93,15 +109,17 @@ impl Agent {
                 continue;
             }
             // A check that the model has taken away still counts.
-            let added: Vec<_> = self.checks().into_iter().filter(|command| !commands.contains(command)).collect();
+            let added: Vec<_> =
+                self.checks(cancel).await?.into_iter().filter(|command| !commands.contains(command)).collect();
             commands.extend(added);
-            let failure = self.verify(&commands, endings.len(), cancel).await?;
+            let id = format!("auto-{}-{}", self.session.borrow().state.messages.len(), endings.len());
+            let failure = self.verify(&id, commands.clone(), cancel).await?;
             let open = self.open_todos();
             let (note, why) = match (failure, open.len()) {
-                (Some(failure), _) if failure.is_refused || cancel.is_cancelled() => {
+                (Some((_, is_refused)), _) if is_refused || cancel.is_cancelled() => {
                     return Ok(self.give_up("it may not run the checks", cancel));
                 }
-                (Some(Output { text, .. }), _) => {
+                (Some((text, _)), _) => {
                     let failed = text.lines().find_map(|line| line.strip_prefix("FAILED: ")).unwrap_or("a check");
                     let why = format!("`{}` still fails", gist(failed, 100));
                     (format!("The checks fail. Find the cause and fix it.\n{text}"), why)
@@ -124,7 +142,7 @@ impl Agent {
             let ending = files::digest_of(format!("{}{}", open.len(), without_numbers(&note)).as_bytes());
             idle_rounds = if endings.contains(&ending) { idle_rounds + 1 } else { 0 };
             endings.push(ending);
-            self.record(Message::Note(note))?;
+            self.record(Message::Note(self.user.redactor.redact(note)))?;
             if idle_rounds >= MAX_IDLE_ROUNDS || endings.len() >= MAX_ROUNDS {
                 let (rounds, resuming) = (counted(endings.len(), "round"), self.user.way_to_continue());
                 let progress = if idle_rounds >= MAX_IDLE_ROUNDS { ", the last without progress" } else { "" };
@@ -136,17 +154,24 @@ impl Agent {
         }
     }
 
-    /// The failure, if there is one.
-    async fn verify(&self, commands: &[String], round: usize, cancel: &CancellationToken) -> Result<Option<Output>> {
+    /// The failure, if there is one, and whether that is a refusal.
+    pub(super) async fn verify(
+        &self,
+        id: &str,
+        commands: Vec<String>,
+        cancel: &CancellationToken,
+    ) -> Result<Option<(String, bool)>> {
         if commands.is_empty() {
             return Ok(None);
+        } else if self.is_remote() {
+            let details = json!({"id": id, "commands": commands, "key": self.far_checkpoint()?});
+            return Ok(Deserialize::deserialize(&self.await_far("verify", details, cancel).await?)?);
         }
-        let id = format!("auto-{}-{round}", self.session.borrow().state.messages.len());
-        let action = tools::verification(commands.into(), self.context(&id, cancel))?;
+        let action = tools::verification(commands, self.context(id, cancel))?;
         let verdict = self.judge(&action);
-        let (output, saved) = self.perform(&id, action, verdict, cancel).await;
-        let failure = output.is_error.then(|| Output { is_refused: output.is_refused, ..Output::error(&output.text) });
-        self.show_result(&id, output);
+        let (output, saved) = self.perform(id, action, verdict, cancel).await;
+        let failure = output.is_error.then(|| (self.user.redactor.redact(output.text.clone()), output.is_refused));
+        self.show_result(id, output);
         saved.map(|()| failure)
     }
 

@@ -4,13 +4,13 @@ use std::{mem, rc::Rc};
 
 use anyhow::Result;
 use futures_util::{StreamExt, future::LocalBoxFuture, stream};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{Agent, ShownDiff, gate::NOT_RUN, prompt};
 use crate::{
     policy::Verdict,
-    protocol::{Effect, Event, Message, Prompt, ToolCall, ToolResult},
+    protocol::{Effect, Event, Lenient, Message, Prompt, ToolCall, ToolResult},
     provider::Finish,
     store::Entry,
     tools::{self, Action, Caller, Context, Order, Output},
@@ -48,6 +48,13 @@ impl Agent {
                 raw_arguments,
             });
         }
+        match self.is_remote() {
+            true => Box::pin(self.run_near_and_far(calls, finish, cancel)).await,
+            false => self.run_here(calls, finish, cancel).await,
+        }
+    }
+
+    pub(super) async fn run_here(&self, calls: &[ToolCall], finish: Finish, cancel: &CancellationToken) -> Result<()> {
         let (mut waiting, mut kind) = (Vec::new(), None);
         for call in calls {
             let judged = || self.prepare(call, finish, cancel).map(|action| (self.judge(&action), action));
@@ -146,16 +153,7 @@ impl Agent {
         let began = self.span_start();
         let output = if cancel.is_cancelled() { Ok(Output::error(NOT_RUN)) } else { action.run.await };
         let output = output.unwrap_or_else(|error| Output::error(format!("{error:#}")));
-        if let Some(began) = began {
-            let attributes = json!({"gen_ai.tool.name": action.tool, "gen_ai.tool.call.id": id});
-            self.span(
-                began,
-                ["execute_tool", &action.tool],
-                output.is_error,
-                attributes,
-                [&action.subject, &output.text],
-            );
-        }
+        self.tool_span(began, id, &action.tool, output.is_error, [&action.subject, &output.text]);
         output
     }
 
@@ -187,11 +185,11 @@ impl Agent {
         if is_delegating { self.standing_aside(run, cancel).await } else { run.await }
     }
 
-    fn announce(&self, id: &str, tool: &str, subject: &str) {
+    pub(super) fn announce(&self, id: &str, tool: &str, subject: &str) {
         self.user.tell(Event::ToolStart { id: id.into(), tool: tool.into(), subject: subject.into() });
     }
 
-    fn conclude(&self, call: &ToolCall, subject: String, mut output: Output) -> Result<()> {
+    pub(super) fn conclude(&self, call: &ToolCall, subject: String, mut output: Output) -> Result<()> {
         self.auto.observe(&output);
         if let Some(text) = output.diff.clone().filter(|_| self.user.is_present) {
             self.recent.borrow_mut().keep(ShownDiff { call_id: call.id.clone(), path: subject, text });
@@ -225,12 +223,21 @@ impl Agent {
     /// `!command`. It is the user's own, so the gate has no say; the model sees it with the next prompt.
     pub async fn run_users_command(&self, line: &str, cancel: &CancellationToken) -> Result<()> {
         let id = format!("user-{}", self.session.borrow().state.messages.len());
-        let output = self.run(&id, tools::users_command(line, self.context(&id, cancel)), cancel).await;
-        let attachments = vec![prompt::users_command(&self.user.redactor.redact(output.text.clone()))];
-        self.show_result(&id, output);
+        let output = self.run_typed(&id, line, cancel).await?;
+        let attachments = vec![prompt::users_command(&self.user.redactor.redact(output))];
         self.record(Message::User(Prompt { text: format!("!{line}"), attachments, images: Vec::new() }))?;
         self.track_jobs()?;
         self.session.borrow_mut().sync()
+    }
+
+    pub(super) async fn run_typed(&self, id: &str, line: &str, cancel: &CancellationToken) -> Result<String> {
+        if self.is_remote() {
+            return Ok(self.await_far("command", json!([id, line]), cancel).await?.text().into());
+        }
+        let output = self.run(id, tools::users_command(line, self.context(id, cancel)), cancel).await;
+        let text = self.user.redactor.redact(output.text.clone());
+        self.show_result(id, output);
+        Ok(text)
     }
 
     pub(super) fn context(&self, call_id: &str, cancel: &CancellationToken) -> Context {
@@ -265,5 +272,9 @@ impl Caller for Agent {
         cancel: CancellationToken,
     ) -> LocalBoxFuture<'static, Result<Output>> {
         Box::pin(async move { self.run_tasks(orders, &call_id, &cancel).await })
+    }
+
+    fn far_tools(self: Rc<Self>, query: String, cancel: CancellationToken) -> LocalBoxFuture<'static, Result<Value>> {
+        Box::pin(async move { self.await_far("tools", json!([query]), &cancel).await })
     }
 }

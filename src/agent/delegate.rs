@@ -5,17 +5,19 @@ use std::{fmt::Write, rc::Rc};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::join_all;
+use serde::Deserialize;
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::{Agent, Parts, Queue, Turn, crew::Member, guards::Guards, task_log::MAX_TITLE_BYTES};
 use crate::{
     knowledge::library::{Definition, Kind},
     process::Capture,
-    protocol::{Message, Prompt, StopReason, counted, gist},
+    protocol::{Lenient, Message, Prompt, StopReason, counted, gist},
     provider::Model,
     store::{TaskRecord, TaskState},
     tools::{self, Order, Output, User},
-    workspace::Worktree,
+    workspace::{self, Worktree},
 };
 
 /// Of one answer, for its parent and the log. The rest is in a file.
@@ -47,13 +49,15 @@ impl Agent {
         call_id: &str,
         cancel: &CancellationToken,
     ) -> Result<Output> {
-        let mut accepted = Vec::new();
+        let new = orders.iter().filter(|order| order.follow_up.is_empty()).count();
+        let (mut accepted, mut last) = (Vec::new(), self.reserve_numbers(new as u64, cancel).await?);
         for order in orders {
-            match self.accept(order, &accepted, call_id, cancel) {
+            match self.accept(order, &accepted, &mut last, call_id, cancel) {
                 Ok(assignment) => accepted.push(assignment),
                 Err(error) => bail!("No task was started: {error:#}."),
             }
         }
+        self.workspace.shell.count_on_from(last);
         accepted.iter().for_each(|it| self.shared.crew.enrol(it.record.number, it.member.clone()));
         let count = accepted.len();
         let saved = accepted.iter().try_for_each(|assignment| self.record_task(assignment.record.clone()));
@@ -70,6 +74,14 @@ impl Agent {
         Ok(Output { is_error: done == 0, ..Output::text(text.trim_end()).summed_up(summary) })
     }
 
+    /// Returns the last number that is taken. A far end, which numbers the jobs, keeps so many after it free.
+    async fn reserve_numbers(&self, count: u64, cancel: &CancellationToken) -> Result<u64> {
+        match self.is_remote() {
+            true => Ok(self.await_far("reserve", json!([count]), cancel).await?.count().min(u32::MAX.into())),
+            false => Ok(self.workspace.shell.last_number()),
+        }
+    }
+
     /// Of this agent's own tasks, by number or as the last of that name.
     fn own_task(&self, name: &str, accepted: &[Assignment]) -> Result<TaskRecord> {
         let all = self.tasks().into_iter().chain(accepted.iter().map(|assignment| assignment.record.clone()));
@@ -83,6 +95,7 @@ impl Agent {
         &self,
         order: Order,
         accepted: &[Assignment],
+        last_number: &mut u64,
         call_id: &str,
         cancel: &CancellationToken,
     ) -> Result<Assignment> {
@@ -115,7 +128,8 @@ impl Agent {
             name => library.get(Kind::Agent, name).map(Some),
         })?;
         if record.number == 0 {
-            record.number = self.workspace.shell.next_number();
+            *last_number += 1;
+            record.number = *last_number;
         }
         let user = Rc::new(self.user.for_task(record.number, call_id));
         let member = Member {
@@ -173,8 +187,7 @@ impl Agent {
         };
         let worked = worked.await;
         let Some(worktree) = worktree else { return worked };
-        let written = self.shared.crew.take_written(&worktree.root);
-        let outcome = match self.workspace.close_worktree(&worktree, &written).await {
+        let outcome = match self.close_worktree(&worktree).await {
             Ok((changes, dropped)) if changes.is_empty() => format!("It changed no file in its worktree.{dropped}"),
             Ok((changes, dropped)) => {
                 self.main().auto.note_unapplied_branch();
@@ -191,12 +204,35 @@ impl Agent {
 
     async fn worktree_for(&self, record: &mut TaskRecord, cancel: &CancellationToken) -> Result<Option<Worktree>> {
         let Some(base) = &mut record.base else { return Ok(None) };
-        self.permit(&tools::worktree_action(&record.title), cancel).await?;
-        let (name, policy) = (format!("{}-{}", self.main().session.borrow().header.id, record.number), self.policy());
-        let worktree =
-            self.workspace.open_worktree(&name, base, |file| policy.may_copy(&self.workspace.root, file)).await?;
+        let name = format!("{}-{}", self.main().session.borrow().header.id, record.number);
+        let worktree = self.open_worktree(&record.title, &name, base, cancel).await?;
         base.clone_from(&worktree.base);
         Ok(Some(worktree))
+    }
+
+    pub(super) async fn open_worktree(
+        &self,
+        title: &str,
+        name: &str,
+        base: &str,
+        cancel: &CancellationToken,
+    ) -> Result<Worktree> {
+        if self.is_remote() {
+            return Ok(Worktree::deserialize(
+                &self.await_far("open_worktree", json!([title, name, base]), cancel).await?,
+            )?);
+        }
+        self.permit(&tools::worktree_action(title), cancel).await?;
+        let policy = self.policy();
+        self.workspace.open_worktree(name, base, |file| policy.may_copy(&self.workspace.root, file)).await
+    }
+
+    pub(super) async fn close_worktree(&self, worktree: &Worktree) -> Result<(String, String)> {
+        if self.is_remote() {
+            let closed = self.ask_far("close_worktree", serde_json::to_value(worktree)?).await;
+            return Ok(Deserialize::deserialize(&closed.with_context(|| format!("in {}", worktree.root.display()))?)?);
+        }
+        self.workspace.close_worktree(worktree, &self.shared.crew.take_written(&worktree.root)).await
     }
 
     fn model_for(&self, definition: Option<&Definition>) -> Model {
@@ -213,13 +249,14 @@ impl Agent {
 
     fn sub_agent(&self, assignment: &Assignment, worktree: Option<&Worktree>) -> Result<Rc<Agent>> {
         let Assignment { record, definition, user, member, .. } = assignment;
-        let root = worktree.map_or(&self.workspace.root, |worktree| &worktree.root);
+        let place = worktree.map_or(self.workspace.place(), |worktree| &worktree.root);
+        let root = if self.is_remote() { workspace::stand_in_for(place) } else { place.into() };
         let field = |key| definition.as_ref().map_or("", |definition| definition.field(key));
         let agent = Agent::new(Parts {
             shared: self.shared.clone(),
-            session: self.main().session.borrow().of_task(record.number, root)?,
+            session: self.main().session.borrow().of_task(record.number, place)?,
             model: self.model_for(definition.as_ref()),
-            workspace: self.workspace.sibling(root.clone()),
+            workspace: self.workspace.sibling(root),
             user: user.clone(),
             queue: member.queue.clone(),
             kit: self.kit.narrowed(definition.as_ref().and_then(|it| it.given("tools")), field("disallowedtools")),
@@ -234,13 +271,14 @@ impl Agent {
     /// The prompt is a model's, so its `@path` mentions attach nothing.
     async fn work_on(&self, prompt: Prompt, cancel: &CancellationToken) -> Result<(TaskState, String)> {
         self.note_mode()?;
-        self.recall(&prompt.text, self.max_output())?;
+        self.recall(self.shelves(cancel).await?, &prompt.text, self.max_output())?;
         self.record(Message::User(prompt))?;
         let mut turn = Turn::default();
         let mut guards = Guards::new(&self.shared.settings, None);
         let stopped =
             self.until_let_go(&mut turn, async |turn| self.work(&mut guards, turn, cancel).await, cancel).await;
         self.workspace.shell.stop_own_jobs().await;
+        self.tidy_far("dismiss").await;
         self.session.borrow_mut().sync()?;
         let why = match stopped? {
             StopReason::EndTurn => return Ok((TaskState::Done, turn.answer)),

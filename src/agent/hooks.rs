@@ -44,7 +44,7 @@ impl Agent {
         };
         let mut input = json!({
             "session_id": session.header.id, "transcript_path": session.path().to_string_lossy(),
-            "cwd": self.workspace.root.to_string_lossy(), "permission_mode": mode,
+            "cwd": self.workspace.place().to_string_lossy(), "permission_mode": mode,
         });
         self.parent.iter().for_each(|_| input["agent_id"] = self.number.to_string().into());
         fields.fields().for_each(|(key, value)| input[key] = value.clone());
@@ -55,8 +55,8 @@ impl Agent {
         if runs.is_empty() {
             return Outcome::default();
         }
-        let mut outcome =
-            cancel.run_until_cancelled(Box::pin(Hooks::run(runs, &self.workspace))).await.unwrap_or_default();
+        let here = if self.is_remote() { &self.shared.extras.workspace } else { &self.workspace };
+        let mut outcome = cancel.run_until_cancelled(Box::pin(Hooks::run(runs, here))).await.unwrap_or_default();
         outcome.notices.drain(..).for_each(|notice| self.user.notice(notice));
         outcome.ends_turn.then(|| cancel.cancel());
         outcome

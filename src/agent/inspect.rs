@@ -94,6 +94,7 @@ impl Agent {
         let (session, model, policy) = (self.session.borrow(), self.active_model(), self.policy());
         Status {
             session_id: session.saved_id().to_owned(),
+            host: self.remote().map(|remote| remote.host().into()),
             model: model.name(),
             mode: policy.mode,
             approval: policy.approval,

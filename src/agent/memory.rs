@@ -1,8 +1,9 @@
 //! Memory in a conversation: recalling it with a prompt, and having a model add to it or tidy it.
 
-use std::path::PathBuf;
-
 use anyhow::{Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
 use super::{Agent, compaction::digest};
 use crate::{
@@ -12,6 +13,7 @@ use crate::{
         words::{ranking, relevance},
     },
     provider::Finish,
+    workspace::Workspace,
 };
 
 const RECALLED: &str = "From your memory of earlier sessions. It may be out of date:";
@@ -22,24 +24,72 @@ const DREAM: &str = "Rewrite this memory, whose newest items come last. Merge it
 
 const MAX_FLUSHED: usize = 12;
 
+/// One memory file as it is now.
+#[derive(Serialize, Deserialize)]
+pub struct Shelf {
+    pub is_global: bool,
+    /// On the machine that holds the workspace, if that is another.
+    #[serde(skip)]
+    pub is_far: bool,
+    pub facts: Result<Vec<Fact>, String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Revision {
+    Add(Vec<Fact>),
+    Forget(Fact),
+    /// The old ones, and those that stand for them.
+    Replace(Vec<Fact>, Vec<Fact>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Revised {
+    pub file: String,
+    pub new: usize,
+    /// What made room, or where the old version is.
+    pub remark: String,
+}
+
 impl Agent {
     /// Those that no rule denies.
-    pub fn memories(&self) -> Vec<Memory> {
-        let (workspace, policy) = (&self.main().workspace, self.main().policy());
-        Memory::both(&workspace.home, &workspace.root)
-            .into_iter()
-            .filter(|memory| policy.may_list(&memory.path))
-            .collect()
+    pub async fn shelves(&self, cancel: &CancellationToken) -> Result<Vec<Shelf>> {
+        let (workspace, policy, mut shelves) = (&self.main().workspace, self.main().policy(), Vec::<Shelf>::new());
+        if self.is_remote() {
+            shelves = Deserialize::deserialize(&self.await_far("shelves", Value::Null, cancel).await?)?;
+            shelves.iter_mut().for_each(|shelf| shelf.is_far = true);
+        }
+        for memory in Memory::both(&workspace.home, &workspace.root) {
+            let facts = memory.facts().map_err(|error| format!("{error:#}"));
+            if policy.may_list(&memory.path) && shelves.iter().all(|other| !other.is_far || other.facts != facts) {
+                shelves.push(Shelf { is_global: memory.is_global, is_far: false, facts });
+            }
+        }
+        Ok(shelves)
     }
 
-    fn facts(&self) -> Vec<Fact> {
-        let read = |memory: Memory| memory.facts().map_err(|error| self.user.notice(format!("{error:#}"))).ok();
-        self.memories().into_iter().filter_map(read).flatten().collect()
+    /// A project's memory is wherever the project is.
+    pub async fn revise(&self, is_global: bool, is_far: bool, revision: Revision) -> Result<Revised> {
+        if self.is_remote() && (is_far || !is_global) {
+            return Ok(Revised::deserialize(&self.ask_far("revise", json!([is_global, revision])).await?)?);
+        }
+        let Workspace { home, root, .. } = &*self.workspace;
+        let memory = if is_global { Memory::global(home) } else { Memory::of_project(home, root) };
+        let (new, remark) = match revision {
+            Revision::Add(facts) => memory.add(&facts).map(|added| (added.new, added.made_room()))?,
+            Revision::Forget(fact) => memory.forget(&fact).map(|()| Default::default())?,
+            Revision::Replace(old, new) => (new.len(), memory.replace(old, new)?.display().to_string()),
+        };
+        Ok(Revised { file: self.workspace.show(&memory.path), new, remark })
+    }
+
+    fn facts_on(&self, shelves: Vec<Shelf>) -> Vec<Fact> {
+        let read = |shelf: Shelf| shelf.facts.map_err(|problem| self.user.notice(problem)).ok();
+        shelves.into_iter().filter_map(read).flatten().collect()
     }
 
     /// Appends what the conversation does not hold yet, which leaves the prompt's prefix as it is.
-    pub(super) fn recall(&self, task: &str, lesson_bytes: usize) -> Result<()> {
-        let facts = self.facts();
+    pub(super) fn recall(&self, shelves: Vec<Shelf>, task: &str, lesson_bytes: usize) -> Result<()> {
+        let facts = self.facts_on(shelves);
         let news: String = {
             let messages = &self.session.borrow().state.messages;
             let is_told = |line: &str| {
@@ -76,7 +126,8 @@ impl Agent {
             messages.iter().any(|it| matches!(it, Message::Assistant(_))),
             "this session has nothing to learn from yet"
         );
-        let known: String = self.facts().iter().map(|fact| format!("- {}\n", fact.text)).collect();
+        let known = self.facts_on(self.shelves(&CancellationToken::new()).await?);
+        let known: String = known.iter().map(|fact| format!("- {}\n", fact.text)).collect();
         let question = |room: usize| {
             let known = crate::protocol::clip(&known, room / 4);
             format!("<known>\n{known}</known>\n<log>\n{}\n</log>\n\n{FLUSH}", digest::of(&messages, room - known.len()))
@@ -84,10 +135,10 @@ impl Agent {
         Ok(self.ask_for_facts(&question).await?.into_iter().take(MAX_FLUSHED).collect())
     }
 
-    /// `/dream`. Returns how many of the model's facts there were and are, and where the old file is. `None` if there
-    /// is nothing to merge.
-    pub async fn consolidate(&self, memory: &Memory) -> Result<Option<(usize, usize, PathBuf)>> {
-        let old: Vec<_> = memory.facts()?.into_iter().filter(|fact| fact.is_signed).collect();
+    /// `/dream`. Returns how many of the model's facts there were, and what came of them. `None` if there is nothing
+    /// to merge.
+    pub async fn consolidate(&self, Shelf { is_global, is_far, facts }: Shelf) -> Result<Option<(usize, Revised)>> {
+        let old: Vec<_> = facts.map_err(anyhow::Error::msg)?.into_iter().filter(|fact| fact.is_signed).collect();
         if old.len() < 2 {
             return Ok(None);
         }
@@ -102,7 +153,6 @@ impl Agent {
         };
         let new: Vec<_> = new.into_iter().filter_map(traced).take(old.len()).collect();
         ensure!(!new.is_empty(), "the memory is unchanged, as the model gave no usable list; try again");
-        let counts = (old.len(), new.len());
-        Ok(Some((counts.0, counts.1, memory.replace(old, new)?)))
+        Ok(Some((old.len(), self.revise(is_global, is_far, Revision::Replace(old, new)).await?)))
     }
 }

@@ -9,6 +9,8 @@ mod completion;
 mod consult;
 mod crew;
 mod delegate;
+mod diff;
+mod far;
 mod gate;
 mod guards;
 mod hooks;
@@ -34,7 +36,9 @@ use anyhow::Result;
 use tokio::sync::{Mutex, OwnedSemaphorePermit};
 
 use crew::Crew;
+pub use far::Stance;
 pub use inspect::{Recent, ShownDiff};
+pub use memory::{Revision, Shelf};
 pub use queue::Queue;
 use recovery::Fallbacks;
 pub use routes::Routes;
@@ -43,7 +47,7 @@ pub use turn::{Task, Turn, Wish};
 pub use undo::listed;
 
 use crate::{
-    checkpoint::Checkpoints,
+    checkpoint::{Checkpoints, Plan},
     config::{Project, Settings},
     knowledge::library::Library,
     net,
@@ -77,6 +81,9 @@ pub struct Shared {
     recorder: Mutex<()>,
     running_commands: Cell<u32>,
     has_named_uncovered: Cell<bool>,
+    /// Of an undo, from when it is worked out until it is carried out.
+    plan: Cell<Option<Plan>>,
+    far: far::Far,
 }
 
 impl Shared {
@@ -89,7 +96,7 @@ impl Shared {
         extras: Rc<Extras>,
         services: Rc<Services>,
     ) -> Self {
-        let (floor, recorder, running_commands, has_named_uncovered) = Default::default();
+        let (floor, recorder, running_commands, has_named_uncovered, plan, far) = Default::default();
         let (crew, policy) = (Crew::new(&settings), RefCell::new(Arc::new(policy)));
         Self {
             settings,
@@ -104,6 +111,8 @@ impl Shared {
             recorder,
             running_commands,
             has_named_uncovered,
+            plan,
+            far,
         }
     }
 }
@@ -143,6 +152,7 @@ pub struct Agent {
     /// 0 for the main agent, which also needs no seat.
     number: u64,
     seat: Cell<Option<OwnedSemaphorePermit>>,
+    twin: far::Twin,
 }
 
 impl Agent {
@@ -169,6 +179,7 @@ impl Agent {
             parent,
             number: number.unwrap_or(0),
             seat: Cell::new(None),
+            twin: far::Twin::default(),
             shared,
         })
     }
@@ -222,7 +233,16 @@ impl Agent {
     }
 
     pub fn change_policy<T>(&self, change: impl FnOnce(&mut Policy) -> T) -> T {
-        change(Arc::make_mut(&mut self.shared.policy.borrow_mut()))
+        let outcome = change(Arc::make_mut(&mut self.shared.policy.borrow_mut()));
+        self.pass_on_rights();
+        outcome
+    }
+
+    /// The approval level and the saved rules belong to a run, not to a session.
+    pub fn inherit_policy(&self, earlier: &Self) {
+        let mut policy = earlier.policy().as_ref().clone();
+        policy.mode = self.policy().mode;
+        self.change_policy(|own| *own = policy);
     }
 
     pub fn with_library<T>(&self, work: impl FnOnce(&Library) -> T) -> T {
@@ -231,6 +251,7 @@ impl Agent {
             home: &workspace.home,
             workspace: &workspace.root,
             may_read: &|path| policy.is_unrestricted(path),
+            lent: &self.shared.extras.survey.borrow().library,
         })
     }
 

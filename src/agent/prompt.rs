@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::Agent;
 use crate::{
     knowledge::{
-        self, Instructions,
+        self, Instructions, Survey,
         library::{Kind, Library},
     },
     platform,
@@ -27,6 +27,8 @@ const LIBRARY_BYTES: [usize; 2] = [1500, 4000];
 const MAX_DESCRIPTION_BYTES: usize = 240;
 /// For the names of MCP servers and command tools.
 const MAX_ADDED_BYTES: usize = 1000;
+/// Of skills, agents and commands, which cross to the near end in one message.
+const MAX_LENT_BYTES: usize = 8 << 20;
 
 /// The full list is for models that the catalog knows to be large.
 fn tool_list(model: &Model) -> ToolList {
@@ -38,31 +40,73 @@ fn tool_list(model: &Model) -> ToolList {
 }
 
 impl Agent {
+    /// Without the library. A remote workspace's comes on top of this machine's own instructions and servers.
+    fn survey(&self) -> Survey {
+        let (workspace, policy, extras) = (&self.workspace, self.policy(), &self.shared.extras);
+        let (mut instructions, mut notices) =
+            knowledge::instructions(&workspace.home, &self.main().workspace.root, |path| policy.may_list(path));
+        let servers = extras.servers.0.iter().map(|server| format!("mcp__{}__*", server.spec.name));
+        let mut added = Vec::from_iter(servers.chain(extras.templates.names()));
+        let far = extras.survey.borrow();
+        instructions.retain(|own| far.instructions.iter().all(|other| other.text != own.text));
+        instructions.extend_from_slice(&far.instructions);
+        added.retain(|own| !far.added.contains(own));
+        added.extend_from_slice(&far.added);
+        notices.extend_from_slice(&far.notices);
+        let (is_git, system) = match self.is_remote() {
+            true => (far.is_git, far.system.clone()),
+            false => (platform::files::git_root(&workspace.root).is_some(), platform::device::description()),
+        };
+        Survey {
+            instructions,
+            notices,
+            added,
+            is_git,
+            system,
+            has_checkpoints: self.has_checkpoints(),
+            library: Vec::new(),
+        }
+    }
+
+    /// For the near end.
+    pub fn whole_survey(&self) -> Survey {
+        let (mut survey, mut room) = (self.survey(), MAX_LENT_BYTES);
+        for kind in [Kind::Agent, Kind::Command, Kind::Skill] {
+            let (definitions, problems) = self.with_library(|library| library.all(kind));
+            survey.notices.extend(problems);
+            for definition in definitions {
+                let Some(rest) = room.checked_sub(definition.body.len()) else {
+                    survey
+                        .notices
+                        .push(format!("of the host's skills, only the first {} MiB count", MAX_LENT_BYTES >> 20));
+                    break;
+                };
+                room = rest;
+                survey.library.push((kind, definition));
+            }
+        }
+        survey
+    }
+
     /// Fixes the system prompt and the tool list of a session that has none yet. `role` comes last.
     pub fn give_prompt(&self, role: &str) -> Result<()> {
         if !self.session.borrow().needs_prompt() {
             return Ok(());
         }
-        let (workspace, policy) = (&self.workspace, self.policy());
-        let (instructions, mut notices) =
-            knowledge::instructions(&workspace.home, &self.main().workspace.root, |path| policy.may_list(path));
+        let Survey { instructions, mut notices, mut added, is_git, system, .. } = self.survey();
         let list = self.shared.settings.tools.unwrap_or_else(|| tool_list(&self.model.borrow()));
         let (tools, others) = self.kit.specs(list);
         let mut prompt = SYSTEM.to_owned();
         if !others.is_empty() {
             write!(prompt, "\nMore tools, through find_tools: {}.", others.join(", "))?;
         }
-        let extras = &self.shared.extras;
-        let servers = extras.servers.0.iter().map(|server| format!("mcp__{}__*", server.spec.name));
-        let added =
-            Vec::from_iter(servers.chain(extras.templates.names().into_iter().filter(|name| self.kit.has(name))));
+        added.retain(|name| name.ends_with('*') || self.kit.has(name));
         if !added.is_empty() {
             write!(prompt, "\nThe user's own, found the same way: {}.", gist(&added.join(", "), MAX_ADDED_BYTES))?;
         }
         // The folder's own path is left out: models then spell it out in every call, small ones wrongly, and without
         // it one cached prefix serves every project.
-        let git = if platform::files::git_root(&workspace.root).is_some() { ", in a git repository" } else { "" };
-        let (system, now) = (platform::device::description(), platform::today());
+        let (git, now) = (if is_git { ", in a git repository" } else { "" }, platform::today());
         write!(
             prompt,
             "\nThe workspace is the current folder{git}; give paths relative to it.\nSystem: {system}. Date: {now}."

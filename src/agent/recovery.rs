@@ -142,7 +142,7 @@ impl Agent {
     }
 
     /// `None` if an outage is to count against `max_retries` like any other failure.
-    fn offline_wait(&self) -> Option<Duration> {
+    pub(super) fn offline_wait(&self) -> Option<Duration> {
         let wait = match (self.shared.settings.offline_wait, self.shared.settings.max_retries) {
             (Some(seconds), _) => Duration::from_secs(seconds.into()),
             (None, Some(_)) => return None,

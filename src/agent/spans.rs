@@ -31,6 +31,18 @@ impl Agent {
         tracer.add(Span { operation, subject, session, began, has_failed, attributes, content });
     }
 
+    pub(super) fn tool_span(
+        &self,
+        began: Option<Timestamp>,
+        id: &str,
+        tool: &str,
+        has_failed: bool,
+        content: [&str; 2],
+    ) {
+        let attributes = || json!({"gen_ai.tool.name": tool, "gen_ai.tool.call.id": id});
+        began.into_iter().for_each(|began| self.span(began, ["execute_tool", tool], has_failed, attributes(), content));
+    }
+
     pub(super) fn model_span(&self, began: Timestamp, model: &Model, reply: &Reply, failure: Option<&Failure>) {
         let Usage { input_tokens, output_tokens, cached_tokens, cost_usd, .. } = reply.usage;
         let attributes = json!({

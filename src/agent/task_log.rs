@@ -5,7 +5,8 @@ use std::{
     rc::{Rc, Weak},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
 
 use super::Agent;
 use crate::{
@@ -65,6 +66,21 @@ impl Agent {
         self.workspace.shell.background().iter().filter(is_open).try_for_each(|job| self.record_task(job_record(job)))
     }
 
+    /// Brings the records of a far end's commands up to date.
+    pub async fn refresh_jobs(&self) -> Result<()> {
+        let has_any = !self.shared.far.jobs.borrow().is_empty();
+        if has_any { self.ask_far("jobs", Value::Null).await.map(drop) } else { Ok(()) }
+    }
+
+    pub async fn stop_job(&self, number: u64) -> Result<()> {
+        if self.is_remote() {
+            return self.ask_far("stop_job", json!([number])).await.map(drop);
+        }
+        let found = self.workspace.shell.background().into_iter().find(|background| background.id == number);
+        found.with_context(|| format!("task {number} is over already"))?.job.stop().await;
+        self.record_jobs()
+    }
+
     /// A task that was alive when termigo ended has stopped with it.
     pub fn tasks(&self) -> Vec<TaskRecord> {
         let (mut tasks, jobs) =
@@ -72,6 +88,7 @@ impl Agent {
         for task in tasks.iter_mut().filter(|task| !task.state.is_over()) {
             match jobs.iter().find(|job| job.id == task.number) {
                 Some(job) => *task = job_record(job),
+                None if self.shared.far.jobs.borrow().contains(&task.number) => {}
                 None if self.shared.crew.member(task.number).is_none() => task.state = TaskState::Stopped,
                 None => {}
             }

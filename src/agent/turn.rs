@@ -47,8 +47,7 @@ impl Agent {
         let manner = self.begin(task, cancel).await.inspect_err(|_| self.is_read_only.set(false))?;
         turn.has_begun = true;
         if let Some(key) = killed {
-            // Undoing that turn will say what is wrong with it.
-            let _ = self.shared.checkpoints.settle(key).await;
+            self.settle(key).await;
         }
         let (began, tracer) = (self.span_start(), &self.shared.extras.tracer);
         tracer.iter().for_each(|tracer| tracer.begin_turn());
@@ -84,11 +83,12 @@ impl Agent {
                 (format!("/continue {task}"), manner, prompt::continuation(&state.messages)?)
             }
         };
+        let shelves = self.shelves(cancel).await?;
         let mark = Mark { manner, ..self.session.borrow().mark(MarkKind::Turn, &label) };
         self.session.borrow_mut().record(Entry::Mark(mark))?;
         self.is_read_only.set(manner == Manner::ReadOnly);
         self.note_mode()?;
-        self.recall(&label, self.max_output())?;
+        self.recall(shelves, &label, self.max_output())?;
         message.map_or(Ok(()), |message| self.record(message))?;
         self.queue.release();
         Ok(manner)

@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
+use serde::Deserialize;
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{Agent, Shared};
 use crate::{
     checkpoint::{Outcome, Reach, Way},
-    protocol::Effect,
+    protocol::{Effect, Lenient},
     store::{Entry, MarkKind},
 };
 
@@ -131,8 +133,41 @@ impl Agent {
         self.shared.checkpoints.after(may_go_on).await.map_err(cannot_save)
     }
 
+    pub fn has_checkpoints(&self) -> bool {
+        if self.is_remote() {
+            self.shared.extras.survey.borrow().has_checkpoints
+        } else {
+            self.shared.checkpoints.is_on()
+        }
+    }
+
+    /// For a twin, whose agent has put the key in its log.
+    pub(super) async fn record_under(&self, key: &str) -> Result<()> {
+        let _held = self.shared.recorder.lock().await;
+        if self.has_checkpoints() { self.shared.checkpoints.take_up(key).await.map_err(cannot_save) } else { Ok(()) }
+    }
+
+    /// Those of the records that have not made room for newer ones.
+    pub async fn kept(&self, mut keys: Vec<String>) -> Result<Vec<String>> {
+        if self.is_remote() && !keys.is_empty() {
+            return Ok(Deserialize::deserialize(&self.ask_far("kept", json!(keys)).await?)?);
+        }
+        keys.retain(|key| self.shared.checkpoints.has(key));
+        Ok(keys)
+    }
+
+    /// Undoing its turn will say what is wrong with it.
+    pub(super) async fn settle(&self, key: String) {
+        match self.is_remote() {
+            true => drop(self.ask_far("settle", json!([key])).await),
+            false => drop(self.shared.checkpoints.settle(key).await),
+        }
+    }
+
     pub(super) async fn end_checkpoint(&self) {
         let _lap = self.stopwatch.lap(|tally| &mut tally.checkpoints_ms);
+        self.release_far().await;
+        self.shared.plan.take();
         if let Err(error) = self.shared.checkpoints.end().await {
             self.user.notice(format!("{:#}", cannot_save(error)));
         }
@@ -147,17 +182,59 @@ impl Agent {
     /// `/checkpoint`. Returns its number.
     pub async fn name_checkpoint(&self, name: &str) -> Result<u32> {
         let mut mark = self.session.borrow().mark(MarkKind::Named, name);
-        if self.shared.checkpoints.is_on() {
-            mark.files = Some(self.shared.checkpoints.begin().map_err(cannot_save)?);
-            let left_out = self.shared.checkpoints.snapshot().await;
-            self.end_checkpoint().await;
-            Some(left_out.map_err(cannot_save)?)
-                .filter(|paths| !paths.is_empty())
-                .inspect(|paths| self.name_uncovered(paths));
+        if self.has_checkpoints() {
+            mark.files = Some(self.snapshot().await?);
         }
         let (number, mut session) = (mark.number, self.session.borrow_mut());
         session.record(Entry::Mark(mark))?;
         session.sync().map(|()| number)
+    }
+
+    /// Records the whole workspace, and returns the key.
+    pub(super) async fn snapshot(&self) -> Result<String> {
+        if self.is_remote() {
+            return Ok(self.ask_far("snapshot", Value::Null).await?.text().into());
+        }
+        let key = self.shared.checkpoints.begin().map_err(cannot_save)?;
+        let left_out = self.shared.checkpoints.snapshot().await;
+        self.end_checkpoint().await;
+        Some(left_out.map_err(cannot_save)?)
+            .filter(|paths| !paths.is_empty())
+            .inspect(|paths| self.name_uncovered(paths));
+        Ok(key)
+    }
+
+    /// Changes no file yet. Returns the key of the record of what will change.
+    pub(super) async fn plan_way_back(&self, keys: Vec<String>, way: Way) -> Result<String> {
+        if self.is_remote() {
+            self.engage_far();
+            return Ok(self.ask_far("plan", json!([keys, way])).await?.text().into());
+        }
+        let key = self.shared.checkpoints.begin().map_err(cannot_go_back)?;
+        self.shared.plan.set(Some(self.shared.checkpoints.plan(keys, way).await.map_err(cannot_go_back)?));
+        Ok(key)
+    }
+
+    pub(super) async fn follow_plan(&self) -> Result<Outcome> {
+        if self.is_remote() {
+            let followed = self.ask_far("follow", Value::Null).await;
+            return Ok(Outcome::deserialize(&followed.context("the files may not all be back; /undo finishes that")?)?);
+        }
+        self.shared.checkpoints.carry_out(self.shared.plan.take().context("the connection broke")?).await
+    }
+
+    /// Does what the record of a plan holds, as far as that is not done.
+    pub(super) async fn follow_record(&self, key: String) -> Result<Outcome> {
+        if self.is_remote() {
+            return Ok(Outcome::deserialize(&self.ask_far("finish", json!([key])).await?)?);
+        }
+        let follow = async {
+            self.plan_way_back(self.kept(vec![key]).await?, Way::Forward).await?;
+            self.follow_plan().await
+        };
+        let outcome = follow.await;
+        self.end_checkpoint().await;
+        outcome
     }
 
     /// Takes the conversation back to a mark, and the files back through the records `keys`. The way back is in the
@@ -165,18 +242,15 @@ impl Agent {
     pub async fn go_back(&self, kind: MarkKind, label: &str, to: u64, keys: Vec<String>, way: Way) -> Result<Outcome> {
         let mut way_back = self.session.borrow().mark(kind, label);
         let go = async {
-            let mut plan = None;
-            if !keys.is_empty() {
-                way_back.files = Some(self.shared.checkpoints.begin().map_err(cannot_go_back)?);
-                plan = Some(self.shared.checkpoints.plan(keys, way).await.map_err(cannot_go_back)?);
+            let has_files = !keys.is_empty();
+            if has_files {
+                way_back.files = Some(self.plan_way_back(keys, way).await?);
             }
             self.session.borrow_mut().rewind(to, way_back)?;
-            anyhow::Ok(plan)
+            if has_files { self.follow_plan().await } else { Ok(Outcome::default()) }
         };
-        let outcome = match go.await {
-            Ok(Some(plan)) => self.shared.checkpoints.carry_out(plan).await,
-            other => other.map(|_| Outcome::default()),
-        };
+        let outcome = go.await;
+        self.twin.briefed_on.set(0);
         self.workspace.restore_seen(&self.session.borrow().state.seen);
         self.recent.borrow_mut().request = None;
         self.end_checkpoint().await;
@@ -194,13 +268,7 @@ impl Agent {
     /// After a kill or a failure, the files get one more try to follow the conversation. `None` if they have already.
     pub async fn finish_going_back(&self) -> Result<Option<Outcome>> {
         let Some(key) = self.session.borrow().state.ledger.restoring.clone() else { return Ok(None) };
-        let finish = async {
-            self.shared.checkpoints.begin()?;
-            let keys = Vec::from_iter(Some(key).filter(|key| self.shared.checkpoints.has(key)));
-            self.shared.checkpoints.carry_out(self.shared.checkpoints.plan(keys, Way::Forward).await?).await
-        };
-        let outcome = finish.await.map_err(cannot_go_back);
-        self.end_checkpoint().await;
-        outcome.and_then(|outcome| self.note_restored().map(|()| Some(outcome)))
+        let outcome = self.follow_record(key).await?;
+        self.note_restored().map(|()| Some(outcome))
     }
 }

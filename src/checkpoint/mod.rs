@@ -120,12 +120,32 @@ impl Checkpoints {
         self.key.borrow().is_some()
     }
 
+    pub fn new_key() -> String {
+        format!("{:016x}", fastrand::u64(..))
+    }
+
     /// Starts a record, and returns its key.
     pub fn begin(&self) -> Result<String> {
-        let key = format!("{:016x}", fastrand::u64(..));
-        self.recording.replace(Some(Recording::begin(&self.store, &key)?));
-        self.key.replace(Some(key.clone()));
-        Ok(key)
+        let key = Self::new_key();
+        self.open(&key).map(|()| key)
+    }
+
+    fn open(&self, key: &str) -> Result<()> {
+        self.recording.replace(Some(Recording::begin(&self.store, key)?));
+        self.key.replace(Some(key.into()));
+        Ok(())
+    }
+
+    /// Records under a key that was chosen elsewhere. A record that another process has left off goes on.
+    pub async fn take_up(&self, key: &str) -> Result<()> {
+        if self.key.borrow().as_deref() == Some(key) {
+            return Ok(());
+        }
+        self.end().await?;
+        if self.has(key) {
+            self.settle(key.into()).await?;
+        }
+        self.open(key)
     }
 
     async fn record<T: Send + 'static>(

@@ -3,11 +3,11 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    io,
     path::{Path, PathBuf},
 };
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::{
     Store, disk,
@@ -17,7 +17,7 @@ use super::{
     tree::{self, Change, Node, Stamp},
 };
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Way {
     Back,
     /// Also over the user's own changes.
@@ -27,7 +27,7 @@ pub enum Way {
 }
 
 /// Why a path does not go all the way back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Obstacle {
     ChangedSince,
     MayBeMovedIn,
@@ -41,12 +41,22 @@ pub enum Obstacle {
     Unchecked,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Outcome {
     pub restored: Vec<PathBuf>,
     pub removed: Vec<PathBuf>,
     pub held_up: BTreeMap<Obstacle, Vec<PathBuf>>,
-    pub failed: Vec<(PathBuf, io::Error)>,
+    pub failed: Vec<(PathBuf, String)>,
+}
+
+impl Outcome {
+    /// With each path as it is shown, since JSON holds only UTF-8.
+    pub fn readable(mut self) -> Self {
+        let lists = [&mut self.restored, &mut self.removed].into_iter().chain(self.held_up.values_mut());
+        let paths = lists.flatten().chain(self.failed.iter_mut().map(|(path, _)| path));
+        paths.for_each(|path| *path = path.display().to_string().into());
+        self
+    }
 }
 
 pub(super) struct Step {

@@ -134,6 +134,13 @@ impl Record {
         Ok(())
     }
 
+    /// To append to, without the half frame that a kill may have left.
+    pub fn reopen(&self) -> Result<File> {
+        let file = OpenOptions::new().append(true).open(&self.path)?;
+        file.set_len(self.length)?;
+        Ok(file)
+    }
+
     /// Ends the steps that a kill has left open. The file's time says until when termigo lived, and whatever was
     /// changed later is not known to be its doing.
     pub fn settled(self, store: &Store) -> Result<Self> {
@@ -154,8 +161,7 @@ impl Record {
             };
             ends.push((as_path(path), now));
         }
-        let mut file = OpenOptions::new().append(true).open(&self.path)?;
-        file.set_len(self.length)?;
+        let mut file = self.reopen()?;
         ends.iter().try_for_each(|(path, node)| append(&mut file, Moment::After, path, node))?;
         Self::read(self.path.clone())
     }

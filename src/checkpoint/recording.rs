@@ -12,7 +12,7 @@ use super::{
     Reach, Store, disk,
     last::{Grounds, Last},
     prune::Tenancy,
-    record::{self, Moment},
+    record::{self, Moment, Record},
     scan::Scan,
     tree::Node,
 };
@@ -40,7 +40,8 @@ pub struct Recording {
 impl Recording {
     pub fn begin(store: &Store, key: &str) -> Result<Self> {
         let tenancy = Tenancy::begin(store)?;
-        let file = files::create_private(&store.record_path(key))?;
+        let path = store.record_path(key);
+        let file = if path.exists() { Record::read(path)?.reopen()? } else { files::create_private(&path)? };
         let (last, entries, is_tree_open, open_paths, left_out) = Default::default();
         Ok(Self { tenancy, file, began: Some(disk::now()), last, entries, is_tree_open, open_paths, left_out })
     }

@@ -61,7 +61,11 @@ impl Plan {
                 Ok(()) => outcome.restored.push(path.clone()),
                 // It holds something that is not the agent's.
                 Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty && *after == Node::Absent => {}
-                Err(error) => outcome.failed.push((path.clone(), error)),
+                Err(error) if matches!(error.kind(), ErrorKind::Other | ErrorKind::InvalidData) => {
+                    outcome.failed.push((path.clone(), error.to_string()))
+                }
+                // The system's own words may name a temporary file.
+                Err(error) => outcome.failed.push((path.clone(), error.kind().to_string())),
             }
         }
         // It may vouch for other copies that are damaged.

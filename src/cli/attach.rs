@@ -17,6 +17,7 @@ use crate::{
     front::{EXIT_DONE, line, terminal, tui},
     host::{self, Bookmark, Link, Resume, Site},
     protocol::{About, Refusal, gist},
+    remote::Address,
 };
 
 /// With the rest, two rows of a phone.
@@ -114,7 +115,9 @@ async fn run(given: &Given) -> Result<u8> {
     let ended = Bookmark::read(&site.home, &id)
         .with_context(|| format!("session {id} is not running; `termigo -r {id}` resumes it"))?;
     let gone = || format!("its folder {} is gone; run `termigo -r {id}` where it is now", ended.workspace.display());
-    env::set_current_dir(&ended.workspace).with_context(gone)?;
+    if Address::of(&ended.workspace).is_none() {
+        env::set_current_dir(&ended.workspace).with_context(gone)?;
+    }
     // As it would be, had it still been running.
     let flags = super::flags::parse(ended.flags.into_iter().map(Into::into))?;
     Box::pin(chat::run(Flags { resume: Some(Resume::Id(id)), ..flags })).await

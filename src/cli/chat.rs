@@ -25,10 +25,12 @@ use crate::{
         EXIT_DONE, EXIT_FAILED, Signals, headless, line, terminal,
         tui::{self, Device, Hold},
     },
-    host::{self, Chosen, FirstRun, Handle, Link, Live, Models, Resume, Settled, Setup, Site, THIS_DEVICE},
-    platform::files,
+    host::{self, Chosen, FirstRun, Handle, Link, Live, Models, Settled, Setup, Site, THIS_DEVICE},
+    platform::{self, files},
     process::{Supervisor, stand_in},
     protocol::Op,
+    remote::Address,
+    store::{self, Session},
 };
 
 /// Four times the largest context window.
@@ -43,12 +45,9 @@ pub async fn run(mut flags: Flags) -> Result<u8> {
 }
 
 /// The session to resume, if it runs in another termigo. With flags that would set it up anew, it is not joined.
-async fn running_elsewhere(site: &Site, flags: &Flags) -> Result<Option<Link>> {
-    let may_join = |_: &&Resume| flags.is_conversation() && flags.spelled.is_empty() && tui::is_possible();
-    match flags.resume.as_ref().filter(may_join) {
-        Some(resume) => Ok(Link::dial(&site.home, &site.id_of(resume)?).await?),
-        None => Ok(None),
-    }
+async fn running_elsewhere(home: &Path, log: &Path, flags: &Flags) -> Result<Option<Link>> {
+    let may_join = flags.is_conversation() && flags.spelled.is_empty() && tui::is_possible();
+    if may_join { Ok(Link::dial(home, &store::id_of(log)).await?) } else { Ok(None) }
 }
 
 /// As a guest of another termigo.
@@ -59,16 +58,29 @@ pub async fn join(link: Link, site: &Site, launch: &Launch) -> Result<u8> {
 }
 
 async fn converse(launch: &Launch, task: Option<Op>) -> Result<u8> {
-    let (flags, mut site) = (&launch.flags, super::site()?);
-    if let Some(link) = running_elsewhere(&site, flags).await? {
-        return Box::pin(join(link, &site, launch)).await;
-    }
+    let (flags, home, mut workspace) =
+        (&launch.flags, platform::termigo_home()?, files::resolve(&super::current_folder()?));
     let may_ask = !flags.is_headless && terminal::is_interactive();
-    let consent = Consent::new(flags.trust, may_ask);
-    trust::settle_for_sessions(&mut site, consent)?;
+    let (consent, mut site, mut resumed) = (Consent::new(flags.trust, may_ask), None, None);
+    if flags.ssh.is_some() {
+        // Only the host knows its folder's whole name.
+        workspace.clone_from(&site.insert(launch.site(&workspace, consent, task.is_none()).await?).workspace);
+    }
+    if let Some(resume) = &flags.resume {
+        let log = resume.log(&home, &workspace)?;
+        if let Some(link) = running_elsewhere(&home, &log, flags).await? {
+            drop(site);
+            return Box::pin(join(link, &super::site()?, launch)).await;
+        }
+        let there = Path::new(resumed.insert(Session::open(&log, &workspace, Default::default())?).workspace());
+        workspace = Address::of(there).map_or(workspace, |address| address.workspace());
+    }
+    let mut site = match site {
+        Some(site) => site,
+        None => launch.site(&workspace, consent, task.is_none()).await?,
+    };
     let mut models = site.models()?;
-    let resumed =
-        flags.resume.as_ref().map(|resume| site.reopen(resume, models.registry.redactor.clone())).transpose()?;
+    let resumed = resumed.map(|session| session.redacted_by(models.registry.redactor.clone()));
     let kept = resumed.as_ref().and_then(|session| session.state.ledger.model.clone());
     let named = launch.settle_name(&mut site, &mut models, kept, consent)?;
     let device = device(&site.home, &models, &launch.supervisor);

@@ -13,6 +13,7 @@ use crate::{
     front::headless::Format,
     host::Resume,
     protocol::{Approval, Effort, Mode, Sandbox, words::has_word},
+    remote::Address,
 };
 
 #[derive(Default)]
@@ -21,6 +22,7 @@ pub enum Task {
     Chat,
     Help,
     Version,
+    FarEnd,
     Subcommand(Given),
 }
 
@@ -43,6 +45,8 @@ pub struct Flags {
     pub permissions: Permissions,
     pub is_auto: bool,
     pub trust: bool,
+    pub ssh: Option<Address>,
+    pub may_install: bool,
     /// Those that set a session up, as they could be given again.
     pub spelled: Vec<String>,
 }
@@ -52,7 +56,7 @@ impl Flags {
         match &self.task {
             Task::Chat => !self.is_headless,
             Task::Subcommand(given) => given.subcommand.name == "attach",
-            Task::Help | Task::Version => false,
+            Task::Help | Task::Version | Task::FarEnd => false,
         }
     }
 }
@@ -90,6 +94,10 @@ impl Flag {
         FLAGS.iter().find(|flag| *given == Arg::Long(flag.long) || flag.short.map(Arg::Short).as_ref() == Some(given))
     }
 
+    pub fn is_optional(&self) -> bool {
+        self.value.strip_prefix('[').is_some_and(|rest| !rest.contains('['))
+    }
+
     pub fn is_for_sessions(&self) -> bool {
         has_word(FOR_SESSIONS, self.long)
     }
@@ -98,7 +106,7 @@ impl Flag {
     pub fn apply(&self, parser: &mut Parser, flags: &mut Flags) -> Result<(), lexopt::Error> {
         let value = match self.value {
             "" => OsString::new(),
-            optional if optional.starts_with('[') => {
+            _ if self.is_optional() => {
                 parser.optional_value().or_else(|| parser.try_raw_args()?.next_if(names_model)).unwrap_or_default()
             }
             _ => parser.value()?,
@@ -147,6 +155,9 @@ pub const FLAGS: &[Flag] = &[
     flag(None, "allow", "RULE", "such as 'Bash(cargo test:*)'", |f, v| parsed(v).map(|rule| f.permissions.allow.push(rule))),
     flag(None, "deny", "RULE", "such as 'Read(secrets/**)'", |f, v| parsed(v).map(|rule| f.permissions.deny.push(rule))),
     flag(None, "trust", "", "accept this project's settings", |f, _| put(&mut f.trust, true)),
+    flag(None, "ssh", "[USER@]HOST[:DIR]", "work there; the keys stay here", |f, v| put(&mut f.ssh, Some(parsed(v)?))),
+    flag(None, "ssh-install", "", "put termigo on that host unasked", |f, _| put(&mut f.may_install, true)),
+    flag(None, "serve-workspace", "", "what --ssh runs on the host", |f, _| put(&mut f.task, Task::FarEnd)),
     flag(None, "output-format", "FORMAT", "with -p: text, json or stream-json", |f, v| put(&mut f.format, parsed(v)?))
         .of(&["text", "json", "stream-json"]),
     flag(Some('h'), "help", "", "show this", |f, _| put(&mut f.task, Task::Help)),

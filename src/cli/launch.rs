@@ -12,14 +12,17 @@ use tokio::sync::OnceCell;
 
 use super::{
     flags::Flags,
-    local,
+    local, remote,
     trust::{self, Consent},
 };
 use crate::{
+    config::Settings,
     front::{Signals, exit_code_for, terminal},
     host::{Models, Sessions, Setup, Site},
     process::Supervisor,
+    protocol::Lenient,
     provider::Model,
+    remote::Address,
 };
 
 pub struct Launch {
@@ -61,7 +64,7 @@ impl Launch {
         consent: Consent,
     ) -> Result<Option<String>> {
         let named = self.flags.model.clone().or(kept).or_else(|| models.preferred());
-        if self.flags.local.is_none() {
+        if self.flags.local.is_none() && site.abroad.is_none() {
             trust::settle_dotenv(site, models, named.as_deref(), consent)?;
         }
         Ok(named)
@@ -88,23 +91,43 @@ impl Launch {
         }
     }
 
-    pub fn setup(&self, site: Site, models: Models, model: Model) -> Setup {
-        let (flags, mut setup) = (&self.flags, Setup::new(site, models, model, self.supervisor.clone()));
-        let settings = &mut setup.settings;
+    pub fn lay_flags_over(&self, settings: &mut Settings) {
+        let flags = &self.flags;
         settings.approval = flags.approval.or(settings.approval);
         settings.sandbox = flags.sandbox.unwrap_or(settings.sandbox);
         settings.max_turns = flags.max_turns.or(settings.max_turns);
         settings.max_cost = flags.max_cost.or(settings.max_cost);
         settings.permissions.allow.extend_from_slice(&flags.permissions.allow);
         settings.permissions.deny.extend_from_slice(&flags.permissions.deny);
+    }
+
+    pub fn setup(&self, site: Site, models: Models, model: Model) -> Setup {
+        let (flags, mut setup) = (&self.flags, Setup::new(site, models, model, self.supervisor.clone()));
+        let settings = &mut setup.settings;
+        // A host's settings can only make them stricter.
+        let far = |key: &str| setup.site.abroad.as_ref().map_or("", |abroad| abroad.reply[key].text());
+        if let Ok(approval) = far("approval").parse() {
+            settings.approval = Some(settings.approval.unwrap_or_default().min(approval));
+        }
+        self.lay_flags_over(settings);
+        settings.sandbox = settings.sandbox.max(far("sandbox").parse().unwrap_or_default());
         Setup { mode: flags.mode, effort: flags.effort, is_auto: flags.is_auto, flags: flags.spelled.clone(), ..setup }
+    }
+
+    /// Settles trust too.
+    pub async fn site(&self, workspace: &Path, consent: Consent<'_>, is_attended: bool) -> Result<Site> {
+        if let Some(address) = self.flags.ssh.clone().or_else(|| Address::of(workspace)) {
+            return Box::pin(remote::connect(address, self, consent, is_attended)).await;
+        }
+        let mut site = Site::open(workspace)?;
+        trust::settle_for_sessions(&mut site, consent).map(|()| site)
     }
 
     /// Nobody is asked, and the settings are read anew.
     async fn unasked(self: Rc<Self>, workspace: PathBuf, kept: Option<String>) -> Result<Setup> {
-        let (mut site, notices) = (Site::open(&workspace)?, RefCell::new(Vec::new()));
-        let consent = Consent { is_trusted: false, may_ask: false, warn: &|notice| notices.borrow_mut().push(notice) };
-        trust::settle_for_sessions(&mut site, consent)?;
+        let notices = RefCell::new(Vec::new());
+        let consent = Consent { warn: &|notice| notices.borrow_mut().push(notice), ..Consent::new(false, false) };
+        let mut site = self.site(&workspace, consent, true).await?;
         let mut models = site.models()?;
         models.registry.redactor.learn(self.secrets.borrow().iter().cloned());
         // A session's own choice was made later than the flag's.

@@ -5,6 +5,7 @@ mod chat;
 mod config;
 mod doctor;
 mod errand;
+mod far_end;
 mod findings;
 mod flags;
 mod init;
@@ -16,6 +17,7 @@ mod mcp;
 mod models;
 mod plugin;
 mod progress;
+mod remote;
 mod serve;
 mod service;
 mod sessions;
@@ -23,6 +25,7 @@ mod skill;
 mod smoke;
 mod subcommand;
 mod telegram;
+mod term;
 mod trust;
 mod update;
 
@@ -53,6 +56,9 @@ impl std::error::Error for Usage {}
 pub fn main() -> u8 {
     let flags = match flags::parse(env::args_os().skip(1)) {
         Ok(flags) => flags,
+        Err(Usage(message)) if env::args_os().nth(1).is_some_and(|first| first == term::TERM.name) => {
+            return term::answer(Err(crate::panes::FailureKind::Usage.because(message).into())).unwrap_or(EXIT_USAGE);
+        }
         Err(Usage(message)) => {
             terminal::remark(&format!("error: {message}"));
             return EXIT_USAGE;
@@ -93,6 +99,7 @@ async fn run(flags: flags::Flags) -> u8 {
 async fn dispatch(flags: flags::Flags) -> Result<u8> {
     match &flags.task {
         flags::Task::Chat => return chat::run(flags).await,
+        flags::Task::FarEnd => return Box::pin(far_end::run()).await,
         flags::Task::Help => terminal::say(&flags::help())?,
         flags::Task::Version => terminal::say(&version_line(env!("CARGO_PKG_VERSION")))?,
         flags::Task::Subcommand(given) if given.wants_help => terminal::say(&given.subcommand.help())?,

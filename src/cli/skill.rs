@@ -63,7 +63,7 @@ async fn dispatch(given: &Given) -> Result<u8> {
 
 fn run(given: &Given) -> Result<()> {
     let (home, workspace) = (platform::termigo_home()?, files::resolve(&super::current_folder()?));
-    let library = Library { home: &home, workspace: &workspace, may_read: &|_| true };
+    let library = Library { home: &home, workspace: &workspace, may_read: &|_| true, lent: &[] };
     match given.operands().as_slice() {
         [] | ["list" | "ls"] => list(&library, "", given.has("json")),
         ["search" | "list", words @ ..] if !words.is_empty() => list(&library, &words.join(" "), given.has("json")),

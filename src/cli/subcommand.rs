@@ -9,7 +9,7 @@ use lexopt::{Arg, Parser, ValueExt};
 use super::{
     Usage, attach, config, doctor,
     flags::{self, Flag, Flags},
-    init, login, manual, mcp, models, plugin, serve, service, sessions, skill, smoke, telegram, update,
+    init, login, manual, mcp, models, plugin, serve, service, sessions, skill, smoke, telegram, term, update,
 };
 
 pub static SUBCOMMANDS: &[Subcommand] = &[
@@ -19,6 +19,7 @@ pub static SUBCOMMANDS: &[Subcommand] = &[
     serve::ACP,
     telegram::TELEGRAM,
     service::SERVICE,
+    term::TERM,
     models::MODELS,
     config::CONFIG,
     init::INIT,
@@ -117,6 +118,10 @@ impl Given {
             if value.is_empty() { format!("--{name}") } else { format!("--{name}={value}") }
         };
         self.options.iter().map(spell).chain(self.flags.spelled.iter().cloned()).collect()
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.options.iter().map(|(name, _)| name.as_str())
     }
 
     pub fn has(&self, option: &str) -> bool {

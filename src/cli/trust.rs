@@ -17,11 +17,12 @@ pub struct Consent<'a> {
     pub is_trusted: bool,
     pub may_ask: bool,
     pub warn: &'a dyn Fn(String),
+    pub confirm: &'a dyn Fn(&str) -> bool,
 }
 
 impl Consent<'_> {
     pub fn new(is_trusted: bool, may_ask: bool) -> Self {
-        Self { is_trusted, may_ask, warn: &warn }
+        Self { is_trusted, may_ask, warn: &warn, confirm: &terminal::confirm }
     }
 }
 
@@ -39,7 +40,7 @@ pub fn settle_for_sessions(site: &mut Site, consent: Consent) -> Result<()> {
     Ok(())
 }
 
-pub fn settle_settings(site: &mut Site, Consent { is_trusted, may_ask, warn }: Consent) -> Result<()> {
+pub fn settle_settings(site: &mut Site, Consent { is_trusted, may_ask, warn, confirm }: Consent) -> Result<()> {
     if let Some(problem) = &site.project.problem {
         warn(format!("ignoring this project's settings: {problem}"));
     }
@@ -51,13 +52,13 @@ pub fn settle_settings(site: &mut Site, Consent { is_trusted, may_ask, warn }: C
     }
     let ask = || {
         let powers = if brought.is_some() { "run programs as you" } else { "allow commands" };
-        terminal::remark(&format!("This project has settings, which can\n{powers} and say where\nyour keys go:"));
-        files.iter().for_each(|file| {
-            terminal::remark(&format!("{}\n{}", file.name, file.text.replace("\r\n", "\n").trim_end()))
-        });
+        let mut text = format!("This project has settings, which can\n{powers} and say where\nyour keys go:\n");
+        text.extend(
+            files.iter().map(|file| format!("{}\n{}\n", file.name, file.text.replace("\r\n", "\n").trim_end())),
+        );
         let scripts = brought.iter().flat_map(|it| it.scripts.0.keys());
-        scripts.for_each(|script| terminal::remark(&format!("They run {}", files::show(&site.workspace, script))));
-        terminal::confirm("Trust them?")
+        text.extend(scripts.map(|script| format!("They run {}\n", files::show(&site.workspace, script))));
+        confirm(&(text + "Trust them?"))
     };
     if is_trusted || (may_ask && ask()) {
         return site.project.trust();
@@ -73,7 +74,7 @@ pub fn settle_dotenv(
     site: &mut Site,
     models: &mut Models,
     named: Option<&str>,
-    Consent { is_trusted, may_ask, warn }: Consent,
+    Consent { is_trusted, may_ask, warn, confirm }: Consent,
 ) -> Result<()> {
     let registry = &models.registry;
     let dotenv = Dotenv::read(&site.workspace, &registry.key_variables());
@@ -92,7 +93,7 @@ pub fn settle_dotenv(
         }
         let question =
             format!("This project's .env has {offered}. Whoever owns a key can see what is sent with it. Use it?");
-        if !(is_trusted || may_ask && terminal::confirm(&question)) {
+        if !(is_trusted || may_ask && confirm(&question)) {
             warn(format!("ignoring {offered} in .env, which is not trusted; if it is yours, pass --trust"));
             return Ok(());
         }

@@ -77,6 +77,8 @@ pub struct Settings {
     /// Folders that the sandbox leaves open beside the workspace, such as a package cache.
     pub sandbox_writable: Vec<String>,
     pub traces: Traces,
+    /// Command lines that start other coding agents. They may hold `{{task}}`.
+    pub cli_agents: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

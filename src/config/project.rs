@@ -31,9 +31,15 @@ pub struct Project {
 }
 
 impl Project {
-    pub fn open(home: &Path, workspace: &Path) -> Result<Self> {
+    /// Without a look at the project's files, which may be on another machine.
+    pub fn granted(home: &Path, workspace: &Path) -> Result<Self> {
         let grants_path = home.join("projects").join(files::name_for(workspace) + ".json");
         let grants = Grants { workspace: workspace.display().to_string(), ..read_grants(&grants_path)? };
+        Ok(Self { grants_path, grants, config: None, brought: None, problem: None })
+    }
+
+    pub fn open(home: &Path, workspace: &Path) -> Result<Self> {
+        let Self { grants_path, grants, .. } = Self::granted(home, workspace)?;
         let folder = workspace.join(".termigo");
         // In `$HOME` that folder is termigo's own.
         let folder = Some(folder.as_path()).filter(|folder| files::resolve(folder) != home);

@@ -27,6 +27,11 @@ pub fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
+/// Whether somebody could answer another program at the terminal, whatever termigo's own streams are.
+pub fn has_keyboard() -> bool {
+    std::fs::File::open("/dev/tty").is_ok_and(|tty| nix::unistd::tcgetpgrp(tty) == Ok(nix::unistd::getpgrp()))
+}
+
 /// Drops what was typed ahead, so that it cannot answer a question that the user has not seen.
 pub fn discard_input() {
     let _ = termios::tcflush(io::stdin(), FlushArg::TCIFLUSH);

@@ -1,5 +1,6 @@
 //! The user's commands that run at set moments, in Claude Code's shape. It knows no tool and no policy.
 
+mod lend;
 mod run;
 
 use std::time::Duration;
@@ -9,6 +10,7 @@ use futures_util::future::join_all;
 use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
+pub use lend::Courier;
 pub use run::Outcome;
 
 use crate::{
@@ -50,8 +52,12 @@ const MOMENTS: [(Moment, f64); 9] = [
 
 impl Moment {
     /// Whether a hook that fails stops what it was asked about.
-    fn is_guard(self) -> bool {
+    pub fn is_guard(self) -> bool {
         matches!(self, PreToolUse | UserPromptSubmit)
+    }
+
+    pub fn is_for_tools(self) -> bool {
+        matches!(self, PreToolUse | PostToolUse | PostToolUseFailure)
     }
 }
 
@@ -70,6 +76,8 @@ pub struct Hook {
     is_async: bool,
     variables: Vec<(&'static str, String)>,
     pub scripts: Scripts,
+    /// For one that runs on another machine.
+    courier: Option<Courier>,
 }
 
 #[derive(Default)]
@@ -96,6 +104,7 @@ impl Hook {
         let seconds = entry.at("timeout").as_f64().filter(|own| *own > 0.0).unwrap_or(seconds);
         let hook = Self {
             moment,
+            courier: None,
             matcher: matcher.trim().into(),
             pattern: pattern_of(matcher.trim())?,
             command: entry.at("command").filled().context("a hook has no command")?.into(),

@@ -3,7 +3,8 @@
 use std::{process::Command, time::Duration};
 
 use anyhow::{Context, Result, bail};
-use serde_json::{Deserializer, Value};
+use serde::{Deserialize, Serialize};
+use serde_json::{Deserializer, Value, json};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     task::spawn_local,
@@ -27,7 +28,7 @@ const MAX_NAME_BYTES: usize = 80;
 const DRAIN_WAIT: Duration = Duration::from_millis(100);
 const BLOCKING: i32 = 2;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Outcome {
     /// Reasons to refuse, or after a tool or an answer, to go on.
     pub objections: Vec<String>,
@@ -70,6 +71,9 @@ impl Hook {
     pub(super) async fn run(&self, mut input: Value, workspace: &Workspace) -> Outcome {
         input["hook_event_name"] = format!("{:?}", self.moment).into();
         let ran = async {
+            if let Some(courier) = &self.courier {
+                return Ok(Outcome::deserialize(&courier(json!({"hook": self.command, "input": input})).await?)?);
+            }
             let (mut process, output, mut its_input) = workspace.shell.start_server(self.prepared(workspace)?)?;
             // It need not read any of it.
             spawn_local(async move { its_input.write_all(format!("{input}\n").as_bytes()).await });
@@ -105,8 +109,11 @@ impl Hook {
             }
         };
         ran.await.unwrap_or_else(|error| {
-            let failure =
-                format!("the {:?} hook `{}` failed: {error:#}", self.moment, gist(&self.command, MAX_NAME_BYTES));
+            let name = self
+                .courier
+                .as_ref()
+                .map_or(format!("`{}`", gist(&self.command, MAX_NAME_BYTES)), |_| "of the other machine".into());
+            let failure = format!("the {:?} hook {name} failed: {error:#}", self.moment);
             let failure = vec![failure.trim_end().to_owned()];
             Outcome {
                 objections: if self.moment.is_guard() { failure.clone() } else { Vec::new() },

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Host, commands};
 use crate::{
+    agent::Agent,
     platform::in_background,
     protocol::{self, Choice, Completions, Event, best_matches, mention_starts},
     workspace::Scope,
@@ -63,7 +64,7 @@ impl Host {
         let rank =
             |query, choices: Vec<Choice>| best_matches(query, choices.into_iter(), |choice| &choice.label, MAX_CHOICES);
         if let Some((start, query)) = open_mention(text) {
-            return (start, self.paths(query).await);
+            return (start, self.completer.paths(&self.agent(), query).await);
         }
         match text.strip_prefix('/').map(|line| line.split_once(' ')) {
             Some(None) if text == "/" => (0, self.values("", "").await),
@@ -85,15 +86,20 @@ impl Host {
         self.completer.values.replace(Some((command.into(), values.clone())));
         values
     }
+}
 
+impl Completer {
     /// What the typed folder holds, ignored or not, and the workspace's files that match.
-    async fn paths(&self, query: &str) -> Vec<Choice> {
-        let agent = self.agent();
+    pub(super) async fn paths(&self, agent: &Agent, query: &str) -> Vec<Choice> {
+        if agent.is_remote() {
+            let found = agent.ask_far("paths", query.into()).await.unwrap_or_default();
+            return serde::Deserialize::deserialize(&found).unwrap_or_default();
+        }
         let (policy, query) = (agent.policy(), query.to_owned());
         let folder = query[..query.rfind('/').map_or(0, |slash| slash + 1)].to_owned();
         let located = agent.workspace.locate(&folder);
         let is_elsewhere = query.starts_with(['/', '~']) || query.starts_with("..");
-        let files = if query == folder || is_elsewhere { Arc::default() } else { self.files().await };
+        let files = if query == folder || is_elsewhere { Arc::default() } else { self.files(agent).await };
         let rank = move || {
             let mut near = entries(&located, &folder, |path| policy.may_list(path));
             near.retain(|name| query.len() > folder.len() || !name[folder.len()..].starts_with('.'));
@@ -105,11 +111,10 @@ impl Host {
         in_background(rank).await.unwrap_or_default()
     }
 
-    async fn files(&self) -> Arc<String> {
-        if let Some(files) = self.completer.files.borrow().clone() {
+    async fn files(&self, agent: &Agent) -> Arc<String> {
+        if let Some(files) = self.files.borrow().clone() {
             return files;
         }
-        let agent = self.agent();
         let policy = agent.policy();
         let scope = Scope {
             path: agent.workspace.root.clone(),
@@ -119,7 +124,7 @@ impl Host {
             cancel: CancellationToken::new(),
         };
         let files = Arc::new(agent.workspace.file_names(scope, MAX_LIST_TIME).await.unwrap_or_default());
-        self.completer.files.replace(Some(files.clone()));
+        self.files.replace(Some(files.clone()));
         files
     }
 }

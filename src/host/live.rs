@@ -78,6 +78,7 @@ impl Live {
             match job {
                 _ if host.is_busy() || host.hub.watchers.get() > 0 => host.stirred.notified().await,
                 Some(running) => running.job.wait().await,
+                None if host.agent().outlast_far_jobs().await.is_some() => {}
                 None => return,
             }
         }

@@ -6,6 +6,7 @@ mod commands;
 mod complete;
 pub mod doctor;
 mod door;
+mod far_end;
 mod first_run;
 mod follower;
 mod hub;
@@ -39,6 +40,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 pub use crate::store::Query as Search;
+pub use far_end::{Greeter, serve_workspace};
 pub use first_run::{FirstRun, Settled};
 use follower::Follower;
 use hub::{Hub, Speaker};
@@ -48,7 +50,7 @@ pub use models::Models;
 pub use open::{Setup, open};
 pub use providers::{Chosen, THIS_DEVICE};
 pub use sessions::{Launcher, Sessions, Summary, ask_around, shared};
-pub use site::{Resume, Site};
+pub use site::{Abroad, Resume, Site};
 
 use crate::{
     agent::{Agent, Queue},

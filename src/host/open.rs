@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use tokio::time::Instant;
 
-use super::{Bookmark, Handle, Host, Live, Models, Site, connect};
+use super::{Abroad, Bookmark, Handle, Host, Live, Models, Site, connect};
 use crate::{
     agent::{Agent, Parts, Queue, Routes, Shared},
     checkpoint::Checkpoints,
@@ -18,13 +18,14 @@ use crate::{
     knowledge::library,
     platform::files,
     policy::{Places, Policy},
-    process::{Confinement, Supervisor},
-    protocol::{Effort, Message, Mode, Sandbox},
+    process::{Confinement, Spill, Supervisor},
+    protocol::{Effort, Lenient, Message, Mode, Sandbox},
     provider::Model,
+    remote::Address,
     store::{Entry, Session},
     system::Services,
     tools::{self, Extras, Kit, User},
-    workspace::Workspace,
+    workspace::{self, Workspace},
 };
 
 /// For all workspaces together, on a phone whose storage is always nearly full.
@@ -86,54 +87,31 @@ impl Setup {
 }
 
 /// Starts serving a session on the current `LocalSet`.
-pub fn open(setup: Setup) -> Result<(Handle, Live)> {
-    let Setup { site: Site { home, workspace: root, project }, settings, models, model, .. } = setup;
-    check_tool_rules(&settings)?;
-    let (handle, user, ops, hub) = connect(&home, setup.is_attended, models.registry.redactor.clone());
-    let user = Rc::new(user);
-    let hidden_variables = models.hidden_variables();
-    let (models, settings) = (Rc::new(RefCell::new(Rc::new(models))), Rc::new(settings));
-    let own = Workspace::new(root.clone(), home.clone(), setup.supervisor.clone(), hidden_variables.clone());
-    let writable = settings.sandbox_writable.iter().map(|name| files::resolve(&own.locate(name)));
-    let writable = writable.chain((settings.sandbox != Sandbox::ReadOnly).then(|| root.clone())).collect();
-    let confinement = Confinement::new(settings.sandbox, writable)?.map(Rc::new);
-    let (extras, notices) = Extras::load(own, &project, setup.lent, &settings, &user.redactor)?;
-    setup.notices.into_iter().chain(notices).for_each(|notice| user.notice(notice));
-    let resumed_id = setup.resumed.as_ref().filter(|_| setup.is_attended).map(|session| &session.header.id);
-    let bookmark = resumed_id.and_then(|id| Bookmark::take(&home, id));
-    let opener = Opener {
-        home,
-        root,
-        hidden_variables,
-        routes: Rc::new(routes(&models)?),
-        settings,
-        extras: Rc::new(extras),
-        is_ownerless: setup.is_ownerless,
-        flags: setup.flags,
-        confinement,
-        project: Rc::new(RefCell::new(project)),
-        supervisor: setup.supervisor,
-        services: setup.services,
-        queue: Rc::new(Queue::new(user.clone())),
-        user,
-    };
+pub fn open(mut setup: Setup) -> Result<(Handle, Live)> {
+    let Setup { keeps_model, mode, effort, is_auto, is_attended, .. } = setup;
+    let (model, resumed) = (setup.model.clone(), setup.resumed.take());
+    let (handle, user, ops, hub) = connect(&setup.site.home, is_attended, setup.models.registry.redactor.clone());
+    let (opener, notices) = Opener::new(setup, Rc::new(user), |_| Ok(()))?;
+    notices.into_iter().for_each(|notice| opener.user.notice(notice));
+    let resumed_id = resumed.as_ref().filter(|_| is_attended).map(|session| &session.header.id);
+    let bookmark = resumed_id.and_then(|id| Bookmark::take(&opener.home, id));
     let name = model.name();
-    let agent = opener.agent(setup.resumed, model)?;
+    let agent = opener.agent(resumed, model)?;
     {
         let mut session = agent.session.borrow_mut();
-        if setup.keeps_model && session.state.ledger.model.as_ref() != Some(&name) {
+        if keeps_model && session.state.ledger.model.as_ref() != Some(&name) {
             session.record(Entry::Model(name))?;
         }
-        if let Some(effort) = setup.effort.filter(|effort| session.state.ledger.effort != Some(*effort)) {
+        if let Some(effort) = effort.filter(|effort| session.state.ledger.effort != Some(*effort)) {
             session.record(Entry::Effort(effort))?;
         }
     }
-    setup.mode.map_or(Ok(()), |mode| agent.set_mode(mode))?;
+    mode.map_or(Ok(()), |mode| agent.set_mode(mode))?;
 
     let host = Rc::new(Host {
         agent: RefCell::new(agent),
-        models,
-        is_auto: Cell::new(setup.is_auto),
+        models: opener.models.clone(),
+        is_auto: Cell::new(is_auto),
         user: opener.user.clone(),
         queue: opener.queue.clone(),
         look: Cell::new((opener.settings.theme, opener.settings.keymap)),
@@ -161,6 +139,7 @@ pub fn open(setup: Setup) -> Result<(Handle, Live)> {
 /// What all the sessions of one run have in common.
 pub(super) struct Opener {
     pub home: PathBuf,
+    /// Resolved, or an `ssh://` address.
     pub root: PathBuf,
     pub settings: Rc<Settings>,
     pub services: Rc<Services>,
@@ -168,6 +147,7 @@ pub(super) struct Opener {
     pub flags: Vec<String>,
     pub is_ownerless: bool,
     confinement: Option<Rc<Confinement>>,
+    models: Rc<RefCell<Rc<Models>>>,
     project: Rc<RefCell<Project>>,
     supervisor: Rc<Supervisor>,
     hidden_variables: Vec<String>,
@@ -177,20 +157,65 @@ pub(super) struct Opener {
 }
 
 impl Opener {
+    /// Also returns what the user should know of the set-up.
+    pub fn new(
+        setup: Setup,
+        user: Rc<User>,
+        adjust: impl FnOnce(&mut Extras) -> Result<()>,
+    ) -> Result<(Self, Vec<String>)> {
+        let Setup { site: Site { home, workspace: root, project, abroad }, settings, models, mut notices, .. } = setup;
+        check_tool_rules(&settings)?;
+        let hidden_variables = models.hidden_variables();
+        let (models, settings) = (Rc::new(RefCell::new(Rc::new(models))), Rc::new(settings));
+        let here = if abroad.is_some() { &home } else { &root };
+        let own = Workspace::new(here.clone(), home.clone(), setup.supervisor.clone(), hidden_variables.clone());
+        let writable = settings.sandbox_writable.iter().map(|name| files::resolve(&own.locate(name)));
+        let writable = writable.chain((settings.sandbox != Sandbox::ReadOnly).then(|| root.clone())).collect();
+        let confinement = if abroad.is_some() { None } else { Confinement::new(settings.sandbox, writable)? };
+        let (mut extras, more) = Extras::load(own, &project, setup.lent, &settings, &user.redactor)?;
+        notices.extend(more);
+        adjust(&mut extras)?;
+        if let Some(Abroad { remote, reply }) = abroad {
+            notices.extend(extras.go_abroad(&remote, &reply)?);
+            notices.extend(reply["notices"].items().iter().map(|it| format!("on {}: {}", remote.host(), it.text())));
+        }
+        let opener = Self {
+            home,
+            root,
+            hidden_variables,
+            routes: Rc::new(routes(&models)?),
+            models,
+            settings,
+            extras: Rc::new(extras),
+            is_ownerless: setup.is_ownerless,
+            flags: setup.flags,
+            confinement: confinement.map(Rc::new),
+            project: Rc::new(RefCell::new(project)),
+            supervisor: setup.supervisor,
+            services: setup.services,
+            queue: Rc::new(Queue::new(user.clone())),
+            user,
+        };
+        Ok((opener, notices))
+    }
+
     pub fn agent(&self, resumed: Option<Session>, model: Model) -> Result<Rc<Agent>> {
-        let Self { home, root, settings, user, .. } = self;
+        let Self { home, settings, user, .. } = self;
+        let root = &Address::of(&self.root).map_or(self.root.clone(), |it| workspace::stand_in_for(it.folder.as_ref()));
         let mut workspace =
             Workspace::new(root.clone(), home.clone(), self.supervisor.clone(), self.hidden_variables.clone());
+        workspace.spill = Spill::new(home, &self.root);
         let mut places = Places::new(root, home, &workspace.spill.prefix());
         places.skill_folders = [library::Kind::Skill.users_folders(home), vec![plugins::folder(home, "")]].concat();
         places.scripts = self.extras.scripts();
-        places.sandbox = self.confinement.as_ref().map(|it| (it.profile, it.writable.clone()));
+        let writable = self.confinement.as_ref().map_or(Vec::new(), |it| it.writable.clone());
+        places.sandbox = (settings.sandbox != Sandbox::Off).then_some((settings.sandbox, writable));
         workspace.shell.confinement.clone_from(&self.confinement);
         let mut policy = Policy::new(places, &settings.permissions, settings.approval.unwrap_or_default())?;
         if resumed.as_ref().is_some_and(Session::needs_prompt) {
             user.notice("the first line of this session's log is damaged, so it gets today's instructions");
         }
-        let mut session = resumed.unwrap_or_else(|| Session::new(home, root, user.redactor.clone()));
+        let mut session = resumed.unwrap_or_else(|| Session::new(home, &self.root, user.redactor.clone()));
         policy.mode = session.state.ledger.mode;
         session.damage.take().into_iter().for_each(|damage| user.notice(damage));
         workspace.shell.count_on_from(session.state.ledger.tasks.iter().map(|task| task.number).max().unwrap_or(0));
@@ -218,7 +243,7 @@ impl Opener {
         let here = self.root.display().to_string();
         let there = session.workspace();
         if there != here {
-            agent.shared.checkpoints.follow_from(Path::new(there));
+            agent.follow_from(there);
             self.user.notice(format!("this session now works in {here}"));
             session.record(Entry::Message(Message::Note(format!("The workspace is now {here}."))))?;
             session.record(Entry::Workspace(here))?;

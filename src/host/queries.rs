@@ -112,6 +112,9 @@ impl Host {
 
     fn shareable(&self, name: &str) -> Result<String, Refusal> {
         let agent = self.agent();
+        if agent.is_remote() {
+            return Err(Invalid.because(format!("{name} is on another machine, and cannot be sent from here")));
+        }
         let path = files::resolve(&agent.workspace.locate(name));
         match path.to_str() {
             _ if !path.starts_with(&self.opener.root) || !agent.policy().may_copy(&self.opener.root, &path) => {

@@ -45,7 +45,7 @@ impl Host {
         let count = count.unwrap_or(missed.clamp(MIN_MESSAGES, MAX_MISSED_MESSAGES));
         let opened = Event::Opened {
             session_id: session.header.id.clone(),
-            workspace: agent.workspace.root.display().to_string(),
+            workspace: self.opener.root.display().to_string(),
             resumed_id: Some(status.session_id.clone()).filter(|id| !id.is_empty()),
         };
         let todos = &session.state.todos;

@@ -33,6 +33,7 @@ use crate::{
         About, Approval, Listing, Query, Refusal,
         RefusalKind::{Invalid, Missing, Unavailable},
     },
+    remote::Address,
     store::{self, Session},
 };
 
@@ -116,8 +117,9 @@ impl Sessions {
 
     /// `servers` are a client's `mcpServers`. Returns the id. It is saved at its first prompt, or with `is_kept` now.
     pub async fn create(self: &Rc<Self>, workspace: &Path, servers: Value, is_kept: bool) -> Result<String, Refusal> {
-        let workspace = files::resolve(&self.workspace.join(workspace));
-        if !workspace.is_dir() {
+        let is_remote = Address::of(workspace).is_some();
+        let workspace = if is_remote { workspace.into() } else { files::resolve(&self.workspace.join(workspace)) };
+        if !is_remote && !workspace.is_dir() {
             return Err(Missing.because(format!("there is no folder {}", workspace.display())));
         }
         let _opening = self.opening.lock().await;
@@ -148,7 +150,7 @@ impl Sessions {
         let path = store::by_id(&self.home, id).ok().filter(|path| store::id_of(path) == id).ok_or_else(missing)?;
         let session = Session::open(&path, &self.workspace, self.redactor.clone())?;
         let workspace = PathBuf::from(session.workspace());
-        if !workspace.is_dir() {
+        if Address::of(&workspace).is_none() && !workspace.is_dir() {
             let advice = format!("run `termigo -r {id}` where it is now");
             return Err(Missing.because(format!("this session's folder {} is gone; {advice}", workspace.display())));
         }

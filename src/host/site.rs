@@ -1,15 +1,20 @@
 //! Where termigo keeps its files and where it works: all that is known before there is a session.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    rc::Rc,
+};
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 
 use super::Models;
 use crate::{
-    config::{self, Keys, Project, Redactor},
+    config::{self, Keys, Project},
     platform::{self, files},
     provider::{Registry, catalog::Catalog},
-    store::{self, Session},
+    remote::{Address, Remote},
+    store,
 };
 
 pub enum Resume {
@@ -17,17 +22,40 @@ pub enum Resume {
     Id(String),
 }
 
+impl Resume {
+    pub fn log(&self, home: &Path, workspace: &Path) -> Result<PathBuf> {
+        match self {
+            Self::Id(id) => store::by_id(home, id),
+            Self::Latest => store::latest(home, workspace)
+                .context("this folder has no session to continue; leave out --continue to start one"),
+        }
+    }
+}
+
 pub struct Site {
     pub home: PathBuf,
-    /// Resolved.
+    /// Resolved, or an `ssh://` address.
     pub workspace: PathBuf,
     pub project: Project,
+    pub abroad: Option<Abroad>,
+}
+
+/// The machine that holds the workspace, if that is another.
+pub struct Abroad {
+    pub remote: Rc<Remote>,
+    /// To the hello.
+    pub reply: Value,
 }
 
 impl Site {
     pub fn open(workspace: &Path) -> Result<Self> {
         let (home, workspace) = (platform::termigo_home()?, files::resolve(workspace));
-        Ok(Self { project: Project::open(&home, &workspace)?, home, workspace })
+        Ok(Self { project: Project::open(&home, &workspace)?, home, workspace, abroad: None })
+    }
+
+    pub fn abroad(address: &Address, abroad: Option<Abroad>) -> Result<Self> {
+        let (home, workspace) = (platform::termigo_home()?, address.workspace());
+        Ok(Self { project: Project::granted(&home, &workspace)?, home, workspace, abroad })
     }
 
     /// Loads the settings, so trust must have been settled.
@@ -37,19 +65,7 @@ impl Site {
         Ok(Models { registry, catalog: Catalog::load(&self.home), settings })
     }
 
-    fn log_of(&self, resume: &Resume) -> Result<PathBuf> {
-        match resume {
-            Resume::Id(id) => store::by_id(&self.home, id),
-            Resume::Latest => store::latest(&self.home, &self.workspace)
-                .context("this folder has no session to continue; leave out --continue to start one"),
-        }
-    }
-
     pub fn id_of(&self, resume: &Resume) -> Result<String> {
-        self.log_of(resume).map(|log| store::id_of(&log))
-    }
-
-    pub fn reopen(&self, resume: &Resume, redactor: Redactor) -> Result<Session> {
-        Session::open(&self.log_of(resume)?, &self.workspace, redactor)
+        resume.log(&self.home, &self.workspace).map(|log| store::id_of(&log))
     }
 }

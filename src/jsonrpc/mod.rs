@@ -43,8 +43,10 @@ const NO_SUCH_METHOD: i32 = -32601;
 pub const BAD_PARAMETERS: i32 = -32602;
 pub const FAILED: i32 = -32603;
 
-/// Gets the other side's method and parameters. For a request, `None` means that there is no such method.
-pub type Handler = Rc<dyn Fn(&str, &Value) -> Option<LocalBoxFuture<'static, Result<Value, Fault>>>>;
+/// Gets the other side's method and parameters.
+pub type Handler = Rc<dyn Fn(&str, &Value) -> Reply>;
+/// For a request, `None` means that there is no such method.
+pub type Reply = Option<LocalBoxFuture<'static, Result<Value, Fault>>>;
 
 /// An error as it is sent.
 #[derive(Debug)]
@@ -178,6 +180,11 @@ impl Peer {
 
     pub fn send(&self, message: &Value) -> Result<()> {
         self.outgoing.try_send(self.framing.wrap(&message.to_string())).ok().context("it does not listen")
+    }
+
+    /// Whether the other side takes messages more slowly than they come.
+    pub fn is_congested(&self) -> bool {
+        self.outgoing.capacity() < MAX_UNSENT - MAX_UNSENT / 16
     }
 
     /// Waits for room, where `send` gives up.

@@ -13,6 +13,7 @@ const NAMES: [&str; 4] = ["USER.md", "AGENTS.md", "CLAUDE.md", "TERMIGO.md"];
 /// Every request carries them. This is several times the size that people write.
 const MAX_FILE_BYTES: u64 = 64 << 10;
 
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Instructions {
     pub path: PathBuf,
     pub text: String,

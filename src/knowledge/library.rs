@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::front_matter::{self, Fields};
 use crate::{
@@ -28,7 +29,7 @@ const MAX_DESCRIPTION_BYTES: usize = 1024;
 
 pub const SKILL_FILE: &str = "SKILL.md";
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Kind {
     Skill,
     Agent,
@@ -68,6 +69,8 @@ pub struct Item {
     /// For a project's file, the folder that a link must not lead out of.
     project: Option<PathBuf>,
     is_plugins: bool,
+    /// Its place among those of another machine.
+    lent: Option<usize>,
 }
 
 impl Item {
@@ -78,6 +81,7 @@ impl Item {
     }
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Definition {
     pub name: String,
     pub description: String,
@@ -90,6 +94,8 @@ pub struct Library<'a> {
     pub home: &'a Path,
     pub workspace: &'a Path,
     pub may_read: &'a dyn Fn(&Path) -> bool,
+    /// Those of the machine that holds the workspace, if that is another. They come first.
+    pub lent: &'a [(Kind, Definition)],
 }
 
 pub fn is_valid_name(name: &str) -> bool {
@@ -119,10 +125,18 @@ impl Library<'_> {
             bases.flat_map(|base| [vec![kind.folder(&base.join(".termigo"))], kind.foreign_folders(base)].concat());
         let projects: Vec<_> =
             projects.filter(|folder| !users.contains(folder)).map(|folder| (folder, Some(top))).collect();
-        let mut items = Vec::new();
+        let lent = |(at, (_, it)): (usize, &(Kind, Definition))| Item {
+            name: it.name.clone(),
+            path: it.path.clone(),
+            project: None,
+            is_plugins: true,
+            lent: Some(at),
+        };
+        let mut items = Vec::from_iter(self.lent.iter().enumerate().filter(|(_, (own, _))| *own == kind).map(lent));
         for (folder, project) in projects.into_iter().chain(users.into_iter().map(|folder| (folder, None))) {
-            let mut add =
-                |name, path| items.push(Item { name, path, project: project.map(Path::to_owned), is_plugins: false });
+            let mut add = |name, path| {
+                items.push(Item { name, path, project: project.map(Path::to_owned), is_plugins: false, lent: None })
+            };
             gather(kind, &folder, &mut Vec::new(), &mut MAX_ITEMS.clone(), &mut add);
         }
         // A damaged list has stopped termigo at its start.
@@ -135,6 +149,9 @@ impl Library<'_> {
     }
 
     pub fn read(&self, item: &Item) -> Result<Definition> {
+        if let Some((_, definition)) = item.lent.and_then(|at| self.lent.get(at)) {
+            return Ok(definition.clone());
+        }
         let read = || {
             let target = files::resolve(&item.path);
             // A repository could otherwise have any file sent to the model.
@@ -200,7 +217,7 @@ impl Library<'_> {
 /// Each is called `plugin:name`, except for a plugin that is just one skill.
 pub fn of_plugin(kind: Kind, name: &str, plugin: &Plugin, root: &Path) -> Vec<Item> {
     let (mut items, key) = (Vec::new(), format!("{}s", kind.noun()));
-    let mut add = |name, path| items.push(Item { name, path, project: None, is_plugins: true });
+    let mut add = |name, path| items.push(Item { name, path, project: None, is_plugins: true, lent: None });
     let own_file = fs::read_dir(root)
         .into_iter()
         .flatten()

@@ -41,7 +41,7 @@ pub struct Memory {
     home: PathBuf,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Fact {
     /// As it stands in the file.
     line: String,

@@ -6,6 +6,8 @@ pub mod library;
 pub mod memory;
 mod passages;
 mod secrets;
+mod survey;
 
 pub use instructions::{Instructions, instructions};
 pub use secrets::refuse_secrets;
+pub use survey::Survey;

@@ -108,6 +108,7 @@ impl Policy {
                     review.changes = true;
                     review.doubt(Some(Approval::Edits), "adds a branch and a worktree to the repository".into(), None);
                 }
+                Effect::Pane { changes, is_foreign } => review.pane(*changes, *is_foreign),
                 Effect::Delegate => {}
                 Effect::Host(name) => review.host(tool, name),
                 Effect::PrivateHost { name, address } => review.private_host(name, address),

@@ -1,4 +1,4 @@
-//! Judging what lies beyond the files: web hosts, databases and MCP servers.
+//! Judging what lies beyond the files: web hosts, databases, MCP servers and panes.
 
 use super::Review;
 use crate::{
@@ -7,6 +7,16 @@ use crate::{
 };
 
 impl Review<'_> {
+    /// The user's own may show a password, be logged in anywhere, or hold unsaved work.
+    pub(super) fn pane(&mut self, changes: bool, is_foreign: bool) {
+        self.changes |= changes;
+        match (is_foreign, changes) {
+            (true, true) => self.doubt(Some(Approval::Yolo), "acts on a pane of your own".into(), None),
+            (true, false) => self.doubt(Some(Approval::All), "reads a pane of your own".into(), None),
+            (false, _) => {}
+        }
+    }
+
     pub(super) fn host(&mut self, tool: &str, name: &str) {
         self.restrict(|rules| rules.host(name));
         if self.policy.allow.host(name).or(self.policy.allow.tool(tool)).is_none() {

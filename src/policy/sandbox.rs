@@ -20,6 +20,8 @@ impl Review<'_> {
             }
             // termigo's own git would run the filters that a command can put in the repository.
             Effect::Worktree => Some("worktrees".into()),
+            // tmux runs outside it.
+            Effect::Pane { .. } => Some("panes".into()),
             Effect::ServerTool { is_read_only: false, .. } if is_read_only => Some("changes".into()),
             Effect::Host(_) | Effect::PrivateHost { .. } | Effect::ServerTool { is_local: false, .. } => {
                 profile.is_offline().then(|| "the network".into())

@@ -113,6 +113,24 @@ impl Supervisor {
         Ok(child.status())
     }
 
+    /// Starts a program that may ask at termigo's terminal, and that neither its keys nor its hangup end.
+    fn spawn_at_terminal(self: &Rc<Self>, mut command: Command) -> Result<Child> {
+        self.start_reaping()?;
+        let before_exec = || {
+            // SAFETY: neither call touches memory.
+            unsafe {
+                for number in [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP] {
+                    libc::signal(number, libc::SIG_IGN);
+                }
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM as libc::c_ulong);
+            }
+            Ok(())
+        };
+        // SAFETY: the closure makes only async-signal-safe calls and does not allocate.
+        let spawned = unsafe { command.pre_exec(before_exec) }.spawn();
+        Ok(self.await_exit(pid_of(&spawned.with_context(|| cannot_start(&command))?)))
+    }
+
     fn await_exit(&self, pid: Pid) -> Child {
         let (sender, exit) = watch::channel(None);
         self.waiting.borrow_mut().insert(pid, sender);
@@ -188,7 +206,9 @@ impl Supervisor {
         let leftovers = || table::started_by_us(&self.groups.borrow(), &spared);
         let first = leftovers();
         let is_root = |process: &&table::Process| first.iter().all(|other| other.pid != process.parent);
-        let is_news = |process: &&table::Process| !self.servers.borrow().contains(&process.session);
+        let is_news = |process: &&table::Process| {
+            !self.servers.borrow().iter().any(|own| [process.session, process.pid].contains(own))
+        };
         let stopped = first.iter().filter(is_root).filter(is_news).map(table::Process::command_line).collect();
         for signal in [Signal::SIGTERM, Signal::SIGCONT] {
             first.iter().for_each(|process| _ = kill(process.pid, signal));

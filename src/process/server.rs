@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::Result;
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::{Signal, kill, killpg};
 use tokio::{io::AsyncReadExt, net::unix::pipe, task::spawn_local, time::timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -32,11 +32,27 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(supervisor: &Rc<Supervisor>, mut command: Command) -> Result<(Self, pipe::Receiver, pipe::Sender)> {
+    pub fn start(supervisor: &Rc<Supervisor>, command: Command) -> Result<(Self, pipe::Receiver, pipe::Sender)> {
+        Self::start_by(Supervisor::spawn, supervisor, command)
+    }
+
+    /// For one that may ask the user for a password.
+    pub fn start_at_terminal(
+        supervisor: &Rc<Supervisor>,
+        command: Command,
+    ) -> Result<(Self, pipe::Receiver, pipe::Sender)> {
+        Self::start_by(Supervisor::spawn_at_terminal, supervisor, command)
+    }
+
+    fn start_by(
+        spawn: fn(&Rc<Supervisor>, Command) -> Result<Child>,
+        supervisor: &Rc<Supervisor>,
+        mut command: Command,
+    ) -> Result<(Self, pipe::Receiver, pipe::Sender)> {
         let ((its_input, input), (output, its_output), (errors, its_errors)) = (io::pipe()?, io::pipe()?, io::pipe()?);
         command.stdin(its_input).stdout(its_output).stderr(its_errors);
         let mut pipe = pipe::Receiver::from_owned_fd(errors.into())?.take(MAX_ERROR_BYTES);
-        let (child, (errors, errors_ended, is_released)) = (supervisor.spawn(command)?, Default::default());
+        let (child, (errors, errors_ended, is_released)) = (spawn(supervisor, command)?, Default::default());
         supervisor.servers.borrow_mut().push(child.pid);
         let server = Self { supervisor: supervisor.clone(), child, errors, errors_ended, is_released };
         let (kept, ended) = (server.errors.clone(), server.errors_ended.clone().drop_guard());
@@ -70,6 +86,8 @@ impl Drop for Server {
         if !self.is_released && supervisor.is_running(group) {
             let _ = killpg(group, Signal::SIGTERM);
             in_passing(async move { supervisor.stop(group).await });
+        } else if !self.is_released && self.child.status().is_none() {
+            let _ = kill(self.child.pid, Signal::SIGTERM);
         }
     }
 }

@@ -31,6 +31,12 @@ impl Spill {
         self.folder.join(&self.owner)
     }
 
+    /// Whether it is one of its files.
+    pub fn holds(&self, path: &Path) -> bool {
+        let is_own = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(self.owner.as_bytes());
+        path.parent() == Some(&self.folder) && path.file_name().is_some_and(is_own)
+    }
+
     /// The file of this workspace that a cut output names.
     pub fn named_in(&self, output: &str) -> Option<PathBuf> {
         let (_, rest) = output.split_once(self.prefix().to_str()?)?;

@@ -59,6 +59,11 @@ pub enum Effect {
         path: PathBuf,
         may_change: bool,
     },
+    /// A tmux pane is used. One is foreign unless termigo has opened it for this workspace.
+    Pane {
+        changes: bool,
+        is_foreign: bool,
+    },
     /// A tool of an MCP server runs. Only the server's word says that it just reads.
     ServerTool {
         is_read_only: bool,

@@ -10,6 +10,9 @@ use super::{Approval, Choice, Mode};
 pub struct Status {
     /// Empty until the session is saved.
     pub session_id: String,
+    /// The machine that holds the workspace, if that is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
     pub model: String,
     pub mode: Mode,
     pub approval: Approval,

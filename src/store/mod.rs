@@ -35,21 +35,31 @@ pub struct Session {
     /// What the user should know about lines that could not be read.
     pub damage: Option<String>,
     log: Log,
+    /// Gets each entry in the log's stead.
+    relay: Option<Relay>,
 }
+
+type Relay = Box<dyn Fn(&Entry)>;
 
 impl Session {
     /// Nothing is written until there is a prompt, so that opening and closing termigo leaves no empty session.
     pub fn new(home: &Path, workspace: &Path, redactor: Redactor) -> Self {
         let header = Header::new(workspace);
         let log = Log::new(find::path_for(home, workspace, &header.id), redactor);
-        Self { header, state: State::default(), damage: None, log }
+        Self { header, state: State::default(), damage: None, log, relay: None }
+    }
+
+    /// For one whose conversation is kept by another termigo.
+    pub fn relayed(home: &Path, workspace: &Path, id: String, relay: Relay) -> Self {
+        let session = Self::new(home, workspace, Redactor::default());
+        Self { header: Header { id, ..session.header }, relay: Some(relay), ..session }
     }
 
     /// `workspace` stands in for its own if the first line is lost.
     pub fn open(path: &Path, workspace: &Path, redactor: Redactor) -> Result<Self> {
         let log::Loaded { log, header, state, damage } = Log::open(path, redactor)?;
         let header = Header { id: id_of(path), ..header.unwrap_or_else(|| Header::new(workspace)) };
-        Ok(Self { header, state, damage, log })
+        Ok(Self { header, state, damage, log, relay: None })
     }
 
     /// That of one of its sub-agents, which is new unless that has worked before.
@@ -62,6 +72,7 @@ impl Session {
                 state: State::default(),
                 damage: None,
                 log: Log::new(path, redactor),
+                relay: None,
             },
         };
         session.header.id = format!("{}-{number}", self.header.id);
@@ -95,7 +106,7 @@ impl Session {
 
     /// It is new, or has lost its first line.
     pub fn needs_prompt(&self) -> bool {
-        self.header.system.is_empty()
+        self.header.system.is_empty() && self.relay.is_none()
     }
 
     pub fn set_prompt(&mut self, system: String, tools: Vec<ToolSpec>) -> Result<()> {
@@ -105,8 +116,13 @@ impl Session {
 
     /// The entry counts only once it is in the log.
     pub fn record(&mut self, entry: Entry) -> Result<()> {
-        self.log.append(&entry, self.log.last_id)?;
-        self.state.apply(entry);
+        match &self.relay {
+            Some(relay) => relay(&entry),
+            None => self.log.append(&entry, self.log.last_id)?,
+        }
+        if self.relay.is_none() || matches!(entry, Entry::Task(_)) {
+            self.state.apply(entry);
+        }
         Ok(())
     }
 

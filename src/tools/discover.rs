@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::{
     Action, Context, Output, Tool,
@@ -38,14 +39,25 @@ pub const USE_TOOL: Tool = Tool {
 };
 
 /// A tool as a search sees it.
-#[derive(Default)]
-pub(super) struct Entry {
+#[derive(Default, Serialize, Deserialize)]
+pub struct Entry {
     pub name: String,
     pub aliases: String,
     pub description: String,
     pub schema: String,
     /// What its server says of all its tools.
     pub remark: Option<String>,
+}
+
+/// The tools that the user has added, and what went wrong with their servers.
+pub async fn added_entries(query: &str, context: &Context) -> (Vec<Entry>, String) {
+    let mut tools = context.extras.templates.entries();
+    if tools.iter().any(|tool| tool.name.eq_ignore_ascii_case(query.trim())) {
+        return (tools, String::new());
+    }
+    let (served, problems) = mcp::entries(query, context).await;
+    tools.extend(served);
+    (tools, problems)
 }
 
 fn find(arguments: Arguments, context: Context) -> Result<Action> {
@@ -55,12 +67,20 @@ fn find(arguments: Arguments, context: Context) -> Result<Action> {
             let (name, aliases, description) = (tool.name.into(), tool.aliases.into(), tool.description.into());
             Entry { name, aliases, description, schema: tool.spec().parameters.to_string(), remark: None }
         });
-        let (mut tools, mut problems) = (Vec::from_iter(own.chain(context.extras.templates.entries())), String::new());
+        let (mut tools, mut problems) = (Vec::from_iter(own), String::new());
         let is_meant = |tool: &Entry| tool.name.eq_ignore_ascii_case(query.trim());
         if !tools.iter().any(is_meant) {
-            let (theirs, failures) = mcp::entries(&query, &context).await;
-            tools.extend(theirs);
-            problems = failures;
+            let mut added = vec![added_entries(&query, &context).await];
+            if context.extras.remote.is_some() {
+                let far = context.caller()?.far_tools(query.clone(), context.cancel.clone()).await?;
+                added.push(Deserialize::deserialize(&far)?);
+            }
+            for (theirs, failures) in added {
+                tools.extend(Vec::from_iter(
+                    theirs.into_iter().filter(|it| tools.iter().all(|own| own.name != it.name)),
+                ));
+                problems += &failures;
+            }
         }
         tools.retain(|tool| context.kit.has(&tool.name));
         let by = |text: fn(&Entry) -> &str| relevance(&query, &Vec::from_iter(tools.iter().map(text)));

@@ -3,14 +3,18 @@
 use std::{cell::RefCell, path::PathBuf, rc::Rc};
 
 use anyhow::Result;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::templates::Templates;
 use crate::{
     config::{self, Project, Redactor, Settings, extensions::Source},
-    hooks::{Hooks, Moment},
+    hooks::{Courier, Hooks, Moment},
+    knowledge::Survey,
     mcp::{Servers, Surroundings},
     platform::files,
+    protocol::counted,
+    remote::{LOGIN_WAIT, Remote},
     traces::Tracer,
     workspace::Workspace,
 };
@@ -22,7 +26,11 @@ pub struct Extras {
     pub tracer: Option<Rc<Tracer>>,
     /// What the hooks were told of the session that has begun and not ended.
     pub session: RefCell<Option<Value>>,
-    workspace: Rc<Workspace>,
+    /// The link to the machine that holds the workspace, if that is another, and what it last said of it.
+    pub remote: Option<Rc<Remote>>,
+    pub survey: RefCell<Survey>,
+    /// Where the hooks and the servers run.
+    pub workspace: Rc<Workspace>,
 }
 
 impl Extras {
@@ -44,7 +52,39 @@ impl Extras {
         let (servers, problems) = Servers::new(&sources, around);
         notices.extend(problems);
         let (templates, tracer) = (Templates::new(&sources, &mut notices), Tracer::new(settings, redactor)?);
-        Ok((Self { servers, templates, hooks, tracer, session: RefCell::default(), workspace }, notices))
+        let (session, remote, survey) = Default::default();
+        Ok((Self { servers, templates, hooks, tracer, session, remote, survey, workspace }, notices))
+    }
+
+    /// Drops what would work on this machine's files, and takes on the far end's `reply` to the hello. Returns a
+    /// remark on what was dropped.
+    pub fn go_abroad(&mut self, remote: &Rc<Remote>, reply: &Value) -> Result<Option<String>> {
+        let servers = self.servers.0.extract_if(.., |server| server.spec.is_local()).count();
+        let hooks = self.hooks.0.extract_if(.., |hook| !hook.moment.is_guard()).count();
+        let tools = std::mem::replace(&mut self.templates, Templates::new(&[], &mut Vec::new())).names().len();
+        let link = remote.clone();
+        let courier: Courier = Rc::new(move |request| {
+            let link = link.clone();
+            Box::pin(
+                async move { link.line(LOGIN_WAIT, &|_| ()).await?.ask("hook", request, &Default::default()).await },
+            )
+        });
+        self.hooks.borrow(&reply["hooks"], |moment| !moment.is_for_tools(), &courier)?;
+        (self.remote, self.survey) = (Some(remote.clone()), RefCell::new(Survey::deserialize(&reply["survey"])?));
+        let dropped = [(servers, "MCP program"), (hooks, "hook"), (tools, "command tool")];
+        let dropped =
+            Vec::from_iter(dropped.into_iter().filter(|it| it.0 > 0).map(|(count, noun)| counted(count, noun)));
+        Ok((!dropped.is_empty()).then(|| {
+            format!(
+                "left off, as they would work on this machine's files: {}; those of {} count",
+                dropped.join(", "),
+                remote.host()
+            )
+        }))
+    }
+
+    pub async fn run_lent_hook(&self, request: &Value) -> Result<Value> {
+        self.hooks.run_lent(request, &self.workspace).await
     }
 
     /// Those of the workspace that run unasked. Resolved.
@@ -72,6 +112,9 @@ impl Extras {
         let mut remarks = self.end_session("other").await;
         if let Some(tracer) = &self.tracer {
             remarks.extend(tracer.finish().await);
+        }
+        if let Some(remote) = &self.remote {
+            remarks.extend(remote.close().await);
         }
         remarks
     }

@@ -13,12 +13,14 @@ mod job;
 mod kit;
 mod mcp;
 mod memory;
+mod post;
 mod relay;
 mod search;
 mod skills;
 mod sql;
 mod task;
 mod templates;
+mod term;
 mod todo;
 mod user;
 mod verify;
@@ -41,8 +43,10 @@ use tokio_util::sync::CancellationToken;
 use arguments::{Arguments, Parameter};
 pub use asker::Asker;
 pub use bash::users_command;
+pub use discover::added_entries;
 pub use extras::Extras;
 pub use kit::Kit;
+pub use post::{Post, post};
 pub use task::Order;
 pub use user::User;
 pub use verify::{NO_CHECKS, verification};
@@ -80,6 +84,7 @@ const TOOLS: &[Tool] = &[
     web::WEB_SEARCH,
     sql::RUN_SQL,
     templates::SAVE_TOOL,
+    term::TERM,
 ];
 
 struct Tool {
@@ -137,12 +142,19 @@ pub trait Caller {
         call_id: String,
         cancel: CancellationToken,
     ) -> LocalBoxFuture<'static, Result<Output>>;
+
+    /// What `added_entries` gives on the machine that holds the workspace.
+    fn far_tools(self: Rc<Self>, query: String, cancel: CancellationToken) -> LocalBoxFuture<'static, Result<Value>>;
 }
 
 impl Context {
     async fn permit(&self, tool: &Tool, subject: &str, effect: Effect) -> Result<()> {
         let action = Action::new(tool, subject, vec![effect], async { Ok(Output::default()) });
-        self.caller.upgrade().context("the session is over")?.permit(action, self.cancel.clone()).await
+        self.caller()?.permit(action, self.cancel.clone()).await
+    }
+
+    fn caller(&self) -> Result<Rc<dyn Caller>> {
+        self.caller.upgrade().context("the session is over")
     }
 
     fn show_progress(&self, text: String) {
@@ -244,10 +256,14 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     TOOLS.iter().map(|tool| tool.name)
 }
 
+/// `functions.read`, `default_api:read`, `read<|channel|>commentary`
+fn bare(name: &str) -> &str {
+    name.split('<').next().and_then(|name| name.rsplit(['.', ':']).next()).unwrap_or(name)
+}
+
 /// Repairs what can be repaired. The error for the rest tells the model how to call the tool.
 pub fn prepare(name: &str, given: Map<String, Value>, context: Context) -> Result<Action> {
-    // `functions.read`, `default_api:read`, `read<|channel|>commentary`
-    let bare = name.split('<').next().and_then(|name| name.rsplit(['.', ':']).next()).unwrap_or(name);
+    let bare = bare(name);
     let (extras, has_hooks) = (context.extras.clone(), !context.extras.hooks.0.is_empty());
     let added = match extras.servers.split(name).or_else(|| extras.servers.split(bare)) {
         Some(found) => {

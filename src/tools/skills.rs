@@ -49,7 +49,8 @@ fn use_skill(arguments: Arguments, context: Context) -> Result<Action> {
     let wanted = arguments.filled_text("name").unwrap_or(arguments.text("query")).trim().to_owned();
     Ok(Action::new(&USE_SKILL, wanted.clone(), Vec::new(), async move {
         let (workspace, may_read) = (&context.workspace, &|path: &_| context.policy.is_unrestricted(path));
-        let library = Library { home: &workspace.home, workspace: &workspace.root, may_read };
+        let survey = context.extras.survey.borrow();
+        let library = Library { home: &workspace.home, workspace: &workspace.root, may_read, lent: &survey.library };
         let Some(skill) = arguments.filled_text("name").map(|_| library.find(Skill, &wanted)).transpose()?.flatten()
         else {
             let mut all = library.all(Skill).0;

@@ -77,7 +77,7 @@ fn prepare(arguments: Arguments, context: Context) -> Result<Action> {
         orders => counted(orders.len(), "sub-agent"),
     };
     Ok(Action::new(&TASK, subject, vec![Effect::Delegate], async move {
-        context.caller.upgrade().context("the session is over")?.delegate(orders, context.call_id, context.cancel).await
+        context.caller()?.delegate(orders, context.call_id, context.cancel).await
     }))
 }
 

@@ -38,6 +38,14 @@ use crate::{
 /// The largest file that `edit` and `write` change. They hold it in memory, before and after.
 pub const MAX_CHANGED_BYTES: u64 = 16 << 20;
 
+/// No path below this exists or can be made, so nothing that is meant for another machine can happen on this one.
+const NOWHERE: &str = "/dev/null";
+
+/// The root here of a workspace that is in that folder of another machine.
+pub fn stand_in_for(folder: &Path) -> PathBuf {
+    Path::new(NOWHERE).join(folder.strip_prefix("/").unwrap_or(folder))
+}
+
 pub struct Workspace {
     /// Resolved.
     pub root: PathBuf,
@@ -68,6 +76,11 @@ impl Workspace {
         Self { root, home: self.home.clone(), shell, spill: self.spill.clone(), language_servers, seen, newly_seen }
     }
 
+    /// The root, on whichever machine it is.
+    pub fn place(&self) -> &Path {
+        self.root.to_str().and_then(|root| root.strip_prefix(NOWHERE)).map_or(&self.root, Path::new)
+    }
+
     /// The absolute path that a name stands for, with its links not yet followed.
     pub fn locate(&self, name: &str) -> PathBuf {
         self.root.join(platform::expand_tilde(name))
@@ -85,7 +98,7 @@ impl Workspace {
         self.newly_seen.take()
     }
 
-    fn mark_seen(&self, path: &Path, digest: String) {
+    pub fn mark_seen(&self, path: &Path, digest: String) {
         if self.seen.borrow_mut().insert(path.into(), digest.clone()).as_ref() != Some(&digest) {
             self.newly_seen.borrow_mut().push((path.into(), digest));
         }

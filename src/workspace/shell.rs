@@ -81,12 +81,17 @@ impl Shell {
 
     /// Jobs and sub-agents are counted together.
     pub fn next_number(&self) -> u64 {
-        self.last_number.update(|last| last + 1);
+        self.last_number.update(|last| last.saturating_add(1));
         self.last_number.get()
     }
 
+    pub fn last_number(&self) -> u64 {
+        self.last_number.get()
+    }
+
+    /// It never counts back.
     pub fn count_on_from(&self, last: u64) {
-        self.last_number.set(last);
+        self.last_number.update(|own| own.max(last));
     }
 
     fn command(&self, line: &str) -> Result<Command> {
@@ -129,11 +134,17 @@ impl Shell {
     }
 
     pub fn program(&self, path: PathBuf) -> Command {
+        let mut command = self.attended(path);
+        command.envs(UNATTENDED.iter().copied());
+        command
+    }
+
+    /// For what a person may come to work in.
+    pub fn attended(&self, path: PathBuf) -> Command {
         let mut command = Command::new(path);
         command
             .current_dir(&self.root)
             .env("PWD", &self.root)
-            .envs(UNATTENDED.iter().copied())
             .envs(platform::missing_temporary_folder().map(|folder| ("TMPDIR", folder)));
         // CDPATH would take `cd` somewhere that policy did not expect.
         for name in self.hidden_variables.iter().map(String::as_str).chain(["CDPATH"]) {
@@ -191,6 +202,10 @@ impl Shell {
         let (log, path) = self.spill.create(".log").context("cannot create a log file")?;
         let mut command = self.command(line)?;
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-        Ok((self.supervisor.detach(command, line)?, path))
+        Ok((self.detach(command, line)?, path))
+    }
+
+    pub fn detach(&self, command: Command, label: &str) -> Result<Pid> {
+        self.supervisor.detach(command, label)
     }
 }

@@ -49,6 +49,7 @@ git update-ref "refs/heads/$branch" "$(git -C "$tree" rev-parse HEAD)"
 git worktree remove "$tree"
 if git diff --quiet "$base" "$branch"; then git branch -q -D "$branch"; else git diff --stat=60 "$base" "$branch"; fi"#;
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Worktree {
     top: PathBuf,
     folder: PathBuf,

@@ -149,7 +149,7 @@ impl Agent {
         self.recent.borrow_mut().request = None;
         self.note_mode()?;
         let task = self.session.borrow().state.task().to_owned();
-        self.recall(&task, room / 8)?;
+        self.recall(self.shelves(&Default::default()).await?, &task, room / 8)?;
         if self.parent.is_none() {
             self.start_hooks("compact", &Default::default()).await?;
         }

@@ -54,7 +54,12 @@ pub async fn check(bench: &Bench<'_>, first_request: &mut Option<Instant>) -> Re
     let provider = json!({"base_url": format!("http://127.0.0.1:{port}")});
     let settings = json!({"providers": {"smoke": provider}, "max_retries": 0, "notify": false});
     fs::write(config::user_config_path(&home), settings.to_string())?;
-    let site = Site { project: Project::open(&home, &workspace)?, home: home.clone(), workspace: workspace.clone() };
+    let site = Site {
+        project: Project::open(&home, &workspace)?,
+        home: home.clone(),
+        workspace: workspace.clone(),
+        abroad: None,
+    };
     let models = site.models()?;
     let model = models.named("smoke/model").await?;
     let (mut session, _live) = host::open(Setup::new(site, models, model, bench.supervisor.clone()))?;

@@ -71,12 +71,24 @@ async fn run(given: &Given) -> Result<u8> {
     Ok(EXIT_DONE)
 }
 
+pub fn has_releases() -> bool {
+    release::address(None).is_ok()
+}
+
+/// This version for another device, checked against the release's checksums.
+pub async fn binary_for(target: &str, settings: &config::Settings, home: &Path) -> Result<Vec<u8>> {
+    let release = Release::find(settings, home, target, Some(&Version::parse(env!("CARGO_PKG_VERSION"))?)).await?;
+    let folder = tempfile::tempdir_in(home.join("downloads"))?;
+    release.unpack(settings, home, folder.path()).await?;
+    Ok(fs::read(folder.path().join(BINARY))?)
+}
+
 async fn update(wanted: Option<Version>, only_checks: bool) -> Result<String> {
     let home = platform::termigo_home()?;
     // An update may be just what a broken config needs. A project has no say in whom it trusts.
     let settings = config::load_own(&home).unwrap_or_default();
     let current = Version::parse(env!("CARGO_PKG_VERSION"))?;
-    let release = Release::find(&settings, &home, wanted.as_ref()).await?;
+    let release = Release::find(&settings, &home, &platform::device::target_name(), wanted.as_ref()).await?;
     let version = &release.version;
     if (wanted.is_none() && *version < current) || (*version == current && (wanted.is_none() || only_checks)) {
         return Ok(format!("termigo {current} is up to date."));

@@ -14,7 +14,7 @@ use crate::{
     cli::progress,
     config::{Settings, Url},
     net::{self, Download},
-    platform::{self, device, files},
+    platform::{self, files},
 };
 
 pub const BINARY: &str = "bin/termigo";
@@ -33,13 +33,14 @@ const MAX_SUMS_BYTES: u64 = 1 << 20;
 
 pub struct Release {
     pub version: Version,
+    target: String,
     base: String,
     sha256: String,
 }
 
 impl Release {
-    /// The wanted version for this target, else the highest.
-    pub async fn find(settings: &Settings, home: &Path, wanted: Option<&Version>) -> Result<Self> {
+    /// The wanted version for that target, else the highest.
+    pub async fn find(settings: &Settings, home: &Path, target: &str, wanted: Option<&Version>) -> Result<Self> {
         let base = address(wanted)?;
         let (url, list) = (format!("{base}/SHA256SUMS"), home.join("downloads/SHA256SUMS"));
         let download = Download { url: &url, target: &list, max_bytes: MAX_SUMS_BYTES, sha256: None };
@@ -51,7 +52,6 @@ impl Release {
             sums.contains("termigo-"),
             "{url} is no list of checksums; check the address, and that this network needs no sign-in"
         );
-        let target = device::target_name();
         let read = |line: &str| {
             let (sha256, name) = line.trim().split_once(' ').filter(|(sha256, _)| sha256.len() == 64)?;
             let name = name.trim_start_matches([' ', '*']).strip_prefix("termigo-")?;
@@ -62,12 +62,12 @@ impl Release {
             let version = wanted.map_or(String::new(), |version| format!(" {version}"));
             format!("{url} has no checksum of termigo{version} for {target}; see there what is released")
         })?;
-        Ok(Self { version, base, sha256 })
+        Ok(Self { version, target: target.into(), base, sha256 })
     }
 
     /// Downloads and checks it, and writes `BINARY` and the `EXTRAS` under `folder`.
     pub async fn unpack(&self, settings: &Settings, home: &Path, folder: &Path) -> Result<()> {
-        let name = format!("termigo-{}-{}", self.version, device::target_name());
+        let name = format!("termigo-{}-{}", self.version, self.target);
         // In the home, where a later run can continue it.
         let (url, archive) = (format!("{}/{name}.tar.gz", self.base), home.join(format!("downloads/{name}.tar.gz")));
         let download =
@@ -80,7 +80,7 @@ impl Release {
     }
 }
 
-fn address(wanted: Option<&Version>) -> Result<String> {
+pub fn address(wanted: Option<&Version>) -> Result<String> {
     let stamped = option_env!("TERMIGO_RELEASE_BASE_URL").filter(|address| !address.is_empty()).map(str::to_owned);
     let base = platform::variable("TERMIGO_RELEASE_BASE_URL").or(stamped).context(
         "this build has no release address; update it the way that you installed it, or set TERMIGO_RELEASE_BASE_URL",

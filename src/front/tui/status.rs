@@ -8,7 +8,7 @@ use crate::protocol::{Activity, Approval, Mode, Status, Waiting, clip, dollars, 
 const MAX_WAITING_ROWS: usize = 3;
 const NEARLY_FULL_PERCENT: u64 = 80;
 
-/// Model, mode, context used, cost. The model's name gives way first, then whole parts do.
+/// A remote host, model, mode, context used, cost. The model's name gives way first, then whole parts do.
 pub fn row(status: &Status, columns: usize) -> Line {
     let percent = status.window.map(|window| status.context_tokens.saturating_mul(100) / window.max(1));
     let alert = |is_unusual| if is_unusual { Role::Warning } else { Role::Dim };
@@ -29,9 +29,12 @@ pub fn row(status: &Status, columns: usize) -> Line {
         false => line,
     };
     let rest = parts.into_iter().flatten().fold(Line::default(), fitting);
-    let room = columns.saturating_sub(rest.width() + 1);
+    let host = status.host.as_ref().map(|host| Line::of(host, Role::Accent).cut(columns / 3).and(separator, Role::Dim));
+    let host = host.unwrap_or_default();
+    let room = columns.saturating_sub(host.width() + rest.width() + 1);
     let short = status.model.rsplit('/').next().unwrap_or_default();
-    Line::of(if status.model.len() <= room { &status.model } else { short }, Role::Dim).cut(room).then(&rest)
+    let model = Line::of(if status.model.len() <= room { &status.model } else { short }, Role::Dim).cut(room);
+    host.then(&model).then(&rest).cut(columns)
 }
 
 /// The last of the times that the activity row names, and the next. Each change throws a Termux user who is reading

@@ -1,6 +1,6 @@
-//! `/voice`, `/paste`, `/open` and `/doctor`.
+//! `/voice`, `/paste`, `/open`, `/forward` and `/doctor`.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use ureq::http::Uri;
 
 use crate::{
@@ -79,17 +79,40 @@ pub(super) async fn open(host: &Host, named: &str) -> Result<Report> {
     // Another scheme would start some other app.
     let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
     let Some(uri) = uri else { bail!("/open takes an address that starts with http:// or https://, or a port") };
+    let (mut url, mut port) = (url, uri.port_u16());
+    if let Some(remote) = host.opener.extras.remote.as_ref().filter(|_| net::is_loopback(&url)) {
+        let (scheme, rest) =
+            (uri.scheme_str().unwrap_or_default(), uri.path_and_query().map_or("", |rest| rest.as_str()));
+        let own = remote.forward(port.unwrap_or(if scheme == "https" { 443 } else { 80 })).await?;
+        let fragment = url.find('#').map_or("", |at| &url[at..]);
+        (url, port) = (format!("{scheme}://localhost:{own}{rest}{fragment}"), Some(own));
+    }
     if host.opener.services.open(&url).await? {
         return Ok(Report::Text(format!("Opened {url}")));
     }
-    let tunnel = uri.port_u16().filter(|_| device::is_remote_login() && net::is_loopback(&url));
+    let tunnel = port.filter(|_| device::is_remote_login() && net::is_loopback(&url));
     let tunnel = tunnel.map_or(String::new(), |port| format!(", once ssh has -L {port}:localhost:{port}"));
     Ok(Report::Text(format!("There is no browser here. Open this in your own{tunnel}:\n{url}")))
 }
 
+pub(super) async fn forward(host: &Host, port: &str) -> Result<Report> {
+    let remote = host.opener.extras.remote.as_ref().context("/forward is for a session that was started with --ssh")?;
+    if !port.is_empty() {
+        remote
+            .forward(port.parse().ok().filter(|port| *port > 0).context("write a port, as in /forward 3000")?)
+            .await?;
+    }
+    let row = |(there, here): (&u16, &u16)| (format!("{}:{there}", remote.host()), format!("localhost:{here}"));
+    Ok(match Vec::from_iter(remote.forwards.borrow().iter().map(row)) {
+        rows if rows.is_empty() => Report::Text("No port is forwarded. /forward 3000 adds one.".into()),
+        rows => Report::Rows(rows),
+    })
+}
+
 pub(super) async fn doctor(host: &Host) -> Result<Report> {
     let (opener, model) = (&host.opener, host.agent().model.borrow().clone());
-    let mut found = doctor::examine_site(&opener.home, &opener.root, &opener.services).await;
+    let folder = if opener.extras.remote.is_some() { &opener.home } else { &opener.root };
+    let mut found = doctor::examine_site(&opener.home, folder, &opener.services).await;
     found.extend(doctor::examine_model(&host.models(), &model).await);
     Ok(Report::Rows(found.into_iter().map(|finding: Finding| (finding.heading(), finding.detail)).collect()))
 }

@@ -3,14 +3,18 @@
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
 use super::Outcome;
 use crate::{
+    agent::Agent,
     auth::Person,
-    host::Host,
-    mcp::manage,
+    host::{Host, open::Opener},
+    mcp::{Servers, manage},
     plugins::Manager,
-    protocol::{Choice, Report, words::arguments_in},
+    protocol::{Choice, Event, Lenient, Report, words::arguments_in},
     store::Manner,
     tools::Asker,
 };
@@ -31,26 +35,56 @@ pub(super) fn server_choices(host: &Host) -> Vec<Choice> {
 }
 
 pub(super) async fn mcp(host: &Host, argument: &str) -> Result<Report> {
-    let (words, servers) = (arguments_in(argument), &host.opener.extras.servers);
+    let (agent, servers) = (host.agent(), &host.opener.extras.servers);
+    let is_near = arguments_in(argument).iter().any(|word| servers.get(word).is_ok());
+    if !agent.is_remote() || is_near {
+        return manage(servers, argument, &person(host)).await;
+    } else if argument.is_empty() && !servers.0.is_empty() {
+        host.user.show(Event::Report { report: manage(servers, argument, &person(host)).await? });
+    }
+    Ok(Report::deserialize(&agent.ask_far("mcp", json!([argument])).await?)?)
+}
+
+/// At the far end, where nobody can sign in.
+pub(in crate::host) async fn run_for_servers(
+    twin: &Agent,
+    opener: &Opener,
+    errand: &str,
+    details: &Value,
+    cancel: &CancellationToken,
+) -> Result<Value> {
+    let (servers, person) = (&opener.extras.servers, Asker::of(&twin.user, &opener.services, Some(cancel)));
+    Ok(match errand {
+        "mcp" => json!(manage(servers, details[0].text(), &person).await?),
+        _ => fetch_prompt(servers, details[0].text(), details[1].text(), &person).await?.into(),
+    })
+}
+
+async fn manage(servers: &Servers, argument: &str, person: &Rc<dyn Person>) -> Result<Report> {
+    let words = arguments_in(argument);
     match Vec::from_iter(words.iter().map(String::as_str)).as_slice() {
         ["stop" | "restart", name] => {
             servers.get(name)?.stop();
             Ok(Report::Text(format!("{name} is stopped, and starts again when it is used.")))
         }
-        words => manage::run(servers, words, &person(host)).await?.context(
+        words => manage::run(servers, words, person).await?.context(
             "write /mcp, or /mcp with tools, resources, prompts, login, logout or stop and a server's name; `termigo mcp add` adds one",
         ),
     }
 }
 
 pub(super) async fn prompt(host: &Host, name: &str, arguments: &str) -> Result<Outcome> {
-    let (server, prompt) = host.opener.extras.servers.split(name).context("write /mcp__SERVER__PROMPT")??;
-    Ok(Outcome::briefed(
-        name,
-        arguments,
-        server.prompt(prompt, &arguments_in(arguments), &person(host)).await?,
-        Manner::Usual,
-    ))
+    let (agent, servers) = (host.agent(), &host.opener.extras.servers);
+    let brief = match servers.split(name) {
+        Some(Err(_)) if agent.is_remote() => agent.ask_far("mcp_prompt", json!([name, arguments])).await?.text().into(),
+        _ => fetch_prompt(servers, name, arguments, &person(host)).await?,
+    };
+    Ok(Outcome::briefed(name, arguments, brief, Manner::Usual))
+}
+
+async fn fetch_prompt(servers: &Servers, name: &str, arguments: &str, person: &Rc<dyn Person>) -> Result<String> {
+    let (server, prompt) = servers.split(name).context("write /mcp__SERVER__PROMPT")??;
+    server.prompt(prompt, &arguments_in(arguments), person).await
 }
 
 pub(super) fn plugin_choices(_: &Host) -> Vec<Choice> {
@@ -67,7 +101,9 @@ pub(super) async fn plugins(host: &Host, argument: &str) -> Result<Report> {
         .iter()
         .position(|word| *word == "--sha256")
         .and_then(|at| words.drain(at..words.len().min(at + 2)).nth(1));
-    let (workspace, settings) = (&agent.workspace, &host.opener.settings);
+    let extras = &host.opener.extras;
+    let workspace = if agent.is_remote() { &extras.workspace } else { &agent.workspace };
+    let settings = &host.opener.settings;
     let manager = Manager { workspace, settings, person: person.as_ref(), agrees, sha256, path: None };
     let changes = |word: &&str| !["list", "ls", "search", "show", "info", "registry", "marketplace"].contains(word);
     match manager.run(&words).await? {

@@ -1,27 +1,25 @@
 //! `/remember`, `/memory`, `/flush` and `/dream`.
 
 use anyhow::{Context, Result, bail};
+use tokio_util::sync::CancellationToken;
 
 use crate::{
+    agent::{Revision, Shelf},
     host::Host,
-    knowledge::memory::{Added, Fact, Memory},
+    knowledge::memory::Fact,
     protocol::{Choice, Report, counted, words::relevance},
 };
 
-fn project(host: &Host) -> Memory {
-    Memory::of_project(&host.opener.home, &host.opener.root)
-}
-
-pub(super) fn remember(host: &Host, argument: &str) -> Result<Report> {
-    let (memory, text) = match argument.split_once(char::is_whitespace).unwrap_or((argument, "")) {
-        ("-g" | "--global" | "global:", text) => (Memory::global(&host.opener.home), text),
-        _ => (project(host), argument),
+pub(super) async fn remember(host: &Host, argument: &str) -> Result<Report> {
+    let (is_global, text) = match argument.split_once(char::is_whitespace).unwrap_or((argument, "")) {
+        ("-g" | "--global" | "global:", text) => (true, text),
+        _ => (false, argument),
     };
     let agent = host.agent();
     let fact = Fact::new(text, false, agent.session.borrow().saved_id(), &host.user.redactor)?.unsigned();
-    Ok(Report::Text(match memory.add(&[fact])? {
-        Added { new: 0, .. } => "That is known already.".into(),
-        added => format!("Saved in {}.{}", agent.workspace.show(&memory.path), added.made_room()),
+    Ok(Report::Text(match agent.revise(is_global, false, Revision::Add(vec![fact])).await? {
+        added if added.new == 0 => "That is known already.".into(),
+        added => format!("Saved in {}.{}", added.file, added.remark),
     }))
 }
 
@@ -29,19 +27,19 @@ pub(super) fn actions(_: &Host) -> Vec<Choice> {
     vec![Choice::new("forget", "N, or words of one fact")]
 }
 
-pub(super) fn browse(host: &Host, argument: &str) -> Result<Report> {
-    let memories = host.agent().memories();
+pub(super) async fn browse(host: &Host, argument: &str) -> Result<Report> {
+    let memories = host.agent().shelves(&CancellationToken::new()).await?;
     let mut all = Vec::new();
     for memory in &memories {
-        all.extend(memory.facts()?.into_iter().map(|fact| (memory, fact)));
+        all.extend(memory.facts.clone().map_err(anyhow::Error::msg)?.into_iter().map(|fact| (memory, fact)));
     }
     if let ("forget" | "rm", which) = argument.split_once(char::is_whitespace).unwrap_or((argument, "")) {
         let (memory, fact) = chosen(&all, which.trim())?;
-        memory.forget(fact)?;
+        host.agent().revise(memory.is_global, memory.is_far, Revision::Forget(fact.clone())).await?;
         return Ok(Report::Text(format!("Forgotten: {}", fact.text)));
     }
     let scores = relevance(argument, &Vec::from_iter(all.iter().map(|(_, fact)| fact.text.as_str())));
-    let row = |(at, (memory, fact)): (usize, &(&Memory, Fact))| {
+    let row = |(at, (memory, fact)): (usize, &(&Shelf, Fact))| {
         let text = format!("{}{}", if memory.is_global { "global: " } else { "" }, fact.told());
         (argument.is_empty() || scores[at] > 0.0).then(|| ((at + 1).to_string(), text))
     };
@@ -67,22 +65,25 @@ fn chosen<'a, T>(all: &'a [(T, Fact)], which: &str) -> Result<&'a (T, Fact)> {
 }
 
 pub(super) async fn flush(host: &Host) -> Result<Report> {
-    let (agent, memory) = (host.agent(), project(host));
+    let agent = host.agent();
     let facts = agent.lessons().await?;
-    let added = memory.add(&facts)?;
+    let added = agent.revise(false, false, Revision::Add(facts.clone())).await?;
     if added.new == 0 {
         return Ok(Report::Text("The model finds nothing new to remember.".into()));
     }
     let list: String = facts.iter().map(|fact| format!("\n- {}", fact.text)).collect();
-    Ok(Report::Text(format!("Saved in {}:{list}{}", agent.workspace.show(&memory.path), added.made_room())))
+    Ok(Report::Text(format!("Saved in {}:{list}{}", added.file, added.remark)))
 }
 
 pub(super) async fn dream(host: &Host) -> Result<Report> {
     let (agent, mut lines) = (host.agent(), Vec::new());
-    for memory in agent.memories() {
-        if let Some((before, after, copy)) = agent.consolidate(&memory).await? {
-            let (name, before) = (agent.workspace.show(&memory.path), counted(before, "fact"));
-            lines.push(format!("{name}: the model's {before} are now {after}. The old version is {}", copy.display()));
+    for shelf in agent.shelves(&CancellationToken::new()).await? {
+        if let Some((before, now)) = agent.consolidate(shelf).await? {
+            let before = counted(before, "fact");
+            lines.push(format!(
+                "{}: the model's {before} are now {}. The old version is {}",
+                now.file, now.new, now.remark
+            ));
         }
     }
     let nothing = "There is nothing to merge. Your own lines are never rewritten.";

@@ -27,6 +27,7 @@ use crate::{
     store::Manner,
 };
 use Run::{Alone, Front, Later, Now, Start, Whole};
+pub(super) use extensions::run_for_servers;
 pub(super) use sessions::copy_session;
 use settings::Setting;
 pub use undo::finish_first as finish_going_back;
@@ -93,7 +94,7 @@ static COMMANDS: &[Command] = &[
     command("undo", "", "take back the last turn", Whole(|host, _| Box::pin(undo::undo(host)))),
     command("redo", "", "take back an undo", Whole(|host, _| Box::pin(undo::redo(host)))),
     command("checkpoint", "[NAME]", "mark this moment", Whole(|host, name| Box::pin(undo::checkpoint(host, name)))),
-    command("checkpoints", "", "moments to go back to", Now(undo::list)),
+    command("checkpoints", "", "moments to go back to", Later(|host, _| Box::pin(undo::list(host)))),
     command("restore", "[N|NAME]", "go back to one", Whole(|host, which| Box::pin(undo::restore(host, which))))
         .completed_by(undo::marks),
     command("diff", "[WHAT]", "what the agent changed", Later(|host, what| Box::pin(diff::run(host, what))))
@@ -114,12 +115,14 @@ static COMMANDS: &[Command] = &[
     command("voice", "", "dictate a prompt", Later(|host, _| Box::pin(device::voice(host)))),
     command("open", "[URL]", "a link or a dev server", Later(|host, url| Box::pin(device::open(host, url))))
         .completed_by(device::links),
+    command("forward", "[PORT]", "a port of the --ssh host", Later(|host, port| Box::pin(device::forward(host, port)))),
     command("doctor", "", "check your set-up", Later(|host, _| Box::pin(device::doctor(host)))),
     command("init", "[HINT]", "write AGENTS.md", Start(work::init)),
     command("review", "[WHAT]", "look for faults", Start(work::review)),
     command("commit", "[HINT]", "commit the changes", Start(work::commit)),
-    command("remember", "FACT", "-g: for all projects", Now(memory::remember)),
-    command("memory", "[WORDS]", "list or forget facts", Now(memory::browse)).completed_by(memory::actions),
+    command("remember", "FACT", "-g: for all projects", Later(|host, fact| Box::pin(memory::remember(host, fact)))),
+    command("memory", "[WORDS]", "list or forget facts", Later(|host, words| Box::pin(memory::browse(host, words))))
+        .completed_by(memory::actions),
     command("flush", "", "save what was learnt", Alone(|host, _| Box::pin(memory::flush(host)))),
     command("dream", "", "tidy the memory", Alone(|host, _| Box::pin(memory::dream(host)))),
     command("skills", "[WORDS]", "with agents, commands", Now(library::list)),

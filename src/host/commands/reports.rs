@@ -34,7 +34,7 @@ pub(super) fn status(host: &Host, _: &str) -> Result<Report> {
     let (ledger, usage) = (&session.state.ledger, session.state.ledger.usage());
     let mut report = rows([
         ("session", [&session.header.id].into_iter().chain(&ledger.title).cloned().collect::<Vec<_>>().join(" ")),
-        ("folder", agent.workspace.root.display().to_string()),
+        ("folder", host.opener.root.display().to_string()),
         ("model", status.model.clone()),
         ("effort", agent.effort().map_or("the model's default".into(), |effort| effort.to_string())),
         ("mode", status.mode.to_string()),

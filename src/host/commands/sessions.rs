@@ -10,6 +10,7 @@ use crate::{
     host::Host,
     platform::in_background,
     protocol::{Choice, Question, Report, age, gist},
+    remote::Address,
     store::{self, Entry, Listed, Query, Session},
 };
 
@@ -86,6 +87,12 @@ pub(super) async fn resume(host: &Host, words: &str) -> Result<Report> {
     let old = host.agent();
     ensure!(path.file_stem() != Some(old.session.borrow().header.id.as_ref()), "that is this session");
     let session = Session::open(&path, &host.opener.root, host.user.redactor.clone())?;
+    let login = |workspace: &Path| Address::of(workspace).map(|address| address.login);
+    let (there, id) = (session.workspace(), &session.header.id);
+    ensure!(
+        login(there.as_ref()) == login(&host.opener.root),
+        "that session works in {there}; `termigo -r {id}` opens it there"
+    );
     let current = old.model.borrow().clone();
     let model = match &session.state.ledger.model {
         Some(name) if *name != current.name() => host.models().named(name).await.unwrap_or_else(|error| {
@@ -98,15 +105,12 @@ pub(super) async fn resume(host: &Host, words: &str) -> Result<Report> {
     Ok(Report::Nothing)
 }
 
-/// The approval level and the saved rules belong to this run, not to a session.
 fn switch(host: &Host, agent: Rc<Agent>) {
     let jobs = host.agent().workspace.shell.background();
     for running in jobs.iter().filter(|background| background.job.is_running()) {
         host.user.notice(format!("the last session's job runs on until termigo exits: {}", running.command));
     }
-    let mut policy = host.agent().policy().as_ref().clone();
-    policy.mode = agent.policy().mode;
-    agent.change_policy(|own| *own = policy);
+    agent.inherit_policy(&host.agent());
     host.agent.replace(agent);
     host.door.borrow_mut().iter_mut().for_each(|door| door.rename(&host.id()));
     host.shown.set(None);

@@ -31,6 +31,7 @@ pub(super) fn choices(host: &Host) -> Vec<Choice> {
 
 pub(super) async fn run(host: &Host, argument: &str) -> Result<Report> {
     let (agent, mut words) = (host.agent(), argument.splitn(3, char::is_whitespace));
+    agent.refresh_jobs().await?;
     let tasks = agent.tasks();
     let find = |number: Option<&str>| {
         let number: u64 = number.and_then(|number| number.parse().ok()).context(USAGE)?;
@@ -48,11 +49,10 @@ pub(super) async fn run(host: &Host, argument: &str) -> Result<Report> {
         ),
         "stop" | "cancel" | "kill" => {
             let TaskRecord { number, state, .. } = find(words.next())?;
-            let job = agent.workspace.shell.background().into_iter().find(|job| job.id == *number && !state.is_over());
-            match (agent.shared.crew.member(*number), job) {
-                (Some(member), _) => member.cancel.cancel(),
-                (None, Some(background)) => background.job.stop().await,
-                (None, None) => bail!("task {number} is over already"),
+            match agent.shared.crew.member(*number) {
+                Some(member) => member.cancel.cancel(),
+                None if state.is_over() => bail!("task {number} is over already"),
+                None => agent.stop_job(*number).await?,
             }
             Report::Text(format!("Stopped task {number}."))
         }

@@ -1,7 +1,5 @@
 //! `/undo`, `/redo`, `/checkpoint`, `/checkpoints` and `/restore`.
 
-use std::io::ErrorKind;
-
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
@@ -102,8 +100,11 @@ pub(super) async fn restore(host: &Host, argument: &str) -> Result<Report> {
     let (agent, way) = (host.agent(), if forced.is_some() { Way::BackByForce } else { Way::Back });
     let mut keys: Vec<_> =
         mark.files.iter().cloned().chain(timeline.changes_since(mark.number.saturating_add(1))).collect();
-    if forced.is_some() && keys.extract_if(.., |key| !agent.shared.checkpoints.has(key)).count() > 0 {
-        host.user.notice("the oldest changes to files stay, as their checkpoints are gone");
+    if forced.is_some() {
+        let count = keys.len();
+        keys = agent.kept(keys).await?;
+        (keys.len() < count)
+            .then(|| host.user.notice("the oldest changes to files stay, as their checkpoints are gone"));
     }
     let outcome = agent.go_back(MarkKind::Restore, &mark.number.to_string(), mark.at, keys, way).await?;
     report(
@@ -133,13 +134,14 @@ pub(super) fn marks(host: &Host) -> Vec<Choice> {
     timeline(host).marks.iter().rev().map(choice).collect()
 }
 
-pub(super) fn list(host: &Host, _: &str) -> Result<Report> {
+pub(super) async fn list(host: &Host) -> Result<Report> {
     let (agent, marks, now) = (host.agent(), timeline(host).marks, Timestamp::now().as_second());
     if marks.is_empty() {
         return Ok(Report::Text("There is none yet. Each turn makes one, and so does /checkpoint.".into()));
     }
+    let kept = agent.kept(marks.iter().filter_map(|mark| mark.files.clone()).collect()).await?;
     let row = |mark: &Mark| {
-        let is_gone = mark.files.as_ref().is_some_and(|key| !agent.shared.checkpoints.has(key));
+        let is_gone = mark.files.as_ref().is_some_and(|key| !kept.contains(key));
         (
             mark.number.to_string(),
             format!("{}, {}{}", moment(mark), age(mark.time, now), if is_gone { " (its files are gone)" } else { "" }),
@@ -182,22 +184,19 @@ fn report(
             Obstacle::Unchecked => format!("Not checked, as no checkpoint covers it: {paths}"),
         },
     ));
-    lines.extend(failed.iter().take(MAX_NAMED).map(|(path, error)| {
-        // The system's own words may name a temporary file.
-        let cause = if matches!(error.kind(), ErrorKind::Other | ErrorKind::InvalidData) {
-            error.to_string()
-        } else {
-            error.kind().to_string()
-        };
-        format!("Could not restore {}: {cause}", listed(std::slice::from_ref(path), 1))
-    }));
+    lines.extend(
+        failed
+            .iter()
+            .take(MAX_NAMED)
+            .map(|(path, cause)| format!("Could not restore {}: {cause}", listed(std::slice::from_ref(path), 1))),
+    );
     lines.extend((failed.len() > MAX_NAMED).then(|| format!("Could not restore {} more.", failed.len() - MAX_NAMED)));
     if !failed.is_empty() {
         let retry =
             if host.agent().session.borrow().state.ledger.restoring.is_some() { "; /undo tries again" } else { "" };
         bail!("the conversation went back, but not all files did{retry}\n{}", lines.join("\n"));
     }
-    let idle = if host.agent().shared.checkpoints.is_on() {
+    let idle = if host.agent().has_checkpoints() {
         "No file had to change."
     } else {
         "Files stay as they are, since checkpoint_mb is 0."

@@ -37,6 +37,10 @@ pub(super) fn init(_: &Host, hint: &str) -> Result<Outcome> {
 }
 
 fn need_git(host: &Host) -> Result<()> {
+    // There, git's own error says it.
+    if host.agent().is_remote() {
+        return Ok(());
+    }
     ensure!(platform::find_program("git").is_some(), "git is not installed; install it first");
     ensure!(files::git_root(&host.opener.root).is_some(), "this is no git repository; !git init makes one");
     Ok(())

@@ -1,6 +1,7 @@
 pub mod bot_api;
 mod daemon;
 pub mod faults;
+mod host;
 pub mod release;
 mod replies;
 mod sandbox;
@@ -12,6 +13,7 @@ mod validity;
 use std::time::{Duration, Instant};
 
 pub use daemon::{Daemon, Served, TOKEN};
+pub use host::{Host, is_remote};
 pub use replies::{bash, by_prompt, call, calls, held, say, say_and_run, say_slowly, sse, write};
 pub use sandbox::{KEY, Run, Sandbox, is_emulated};
 pub use serde_json::{Value, json};

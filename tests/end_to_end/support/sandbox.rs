@@ -5,12 +5,13 @@ use std::{
     io::Write,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
+    sync::OnceLock,
 };
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Server, Step, say};
+use super::{Host, Server, Step, say};
 
 pub const KEY: &str = "sk-test-0123456789abcdef";
 
@@ -23,6 +24,9 @@ pub struct Sandbox {
     pub home: PathBuf,
     pub work: PathBuf,
     pub variables: Vec<(String, String)>,
+    /// Whether its sessions work through `--ssh`.
+    pub is_remote: bool,
+    pub host: OnceLock<Host>,
     _folder: TempDir,
 }
 
@@ -31,8 +35,15 @@ impl Sandbox {
     pub fn new() -> Self {
         let folder = tempfile::Builder::new().prefix("termigo-test").tempdir().unwrap();
         let home = folder.path().canonicalize().unwrap();
-        let mut sandbox =
-            Self { server: Server::start(), work: home.join("work"), home, variables: Vec::new(), _folder: folder };
+        let mut sandbox = Self {
+            server: Server::start(),
+            work: home.join("work"),
+            home,
+            variables: Vec::new(),
+            is_remote: super::is_remote(),
+            host: OnceLock::new(),
+            _folder: folder,
+        };
         fs::create_dir(&sandbox.work).unwrap();
         sandbox.set("TEST_API_KEY", KEY);
         sandbox.configure(json!({}));
@@ -145,9 +156,25 @@ impl Sandbox {
     }
 
     pub fn command_for(&self, program: &[String], arguments: &[&str]) -> Command {
-        let mut command = self.isolated(&program[0]);
-        command.args(&program[1..]).args(arguments).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut command = self.bare_command(program);
+        self.aim(&mut command, arguments);
         command
+    }
+
+    pub fn bare_command(&self, program: &[String]) -> Command {
+        let mut command = self.isolated(&program[0]);
+        command.args(&program[1..]).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    /// Adds termigo's arguments.
+    pub fn aim(&self, command: &mut Command, arguments: &[&str]) {
+        if self.is_remote {
+            self.host.get_or_init(|| Host::start(self)).reach(self, command);
+            let is_session = arguments.first().is_none_or(|first| first.starts_with('-'));
+            command.args(is_session.then(|| format!("--ssh=pi:{}", self.work.display())));
+        }
+        command.args(arguments);
     }
 
     pub fn run(&self, arguments: &[&str]) -> Run {

@@ -85,7 +85,8 @@ impl<'a> Terminal<'a> {
 
     pub fn wrapped(sandbox: &Sandbox, program: &[String], arguments: &[&str]) -> Command {
         let mut command = sandbox.isolated("sh");
-        command.args(["-c", WRAPPER, "sh"]).args(program).args(arguments);
+        command.args(["-c", WRAPPER, "sh"]).args(program);
+        sandbox.aim(&mut command, arguments);
         command
     }
 

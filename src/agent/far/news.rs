@@ -1,0 +1,130 @@
+//! What a twin says while it works. The host may be a stranger's, so it gets a say only in the calls that it was sent.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::task::spawn_local;
+
+use crate::{
+    agent::{Agent, ShownDiff},
+    jsonrpc::{FAILED, Fault, Reply},
+    protocol::{Answer, Event, Lenient, Message, Question, Report, counted},
+    store::Entry,
+};
+
+impl Agent {
+    /// From now on the far end's news is for this session.
+    pub(super) fn listen(&self) {
+        let mut agents = self.shared.far.agents.borrow_mut();
+        agents.retain(|_, agent| agent.strong_count() > 0);
+        agents.insert(self.number, self.me.clone());
+        let main = self.main().me.clone();
+        let listener = move |method: &str, params: &Value| main.upgrade()?.sort_out(method, params);
+        self.remote().map(|remote| remote.listener.replace(Some(Rc::new(listener))));
+    }
+
+    fn sort_out(self: Rc<Self>, method: &str, params: &Value) -> Reply {
+        let is_ours = params["session"] == self.session.borrow().header.id;
+        let agent = self.shared.far.agents.borrow().get(&params["number"].count()).and_then(|agent| agent.upgrade());
+        match method {
+            "hook" => {
+                let (extras, request) = (self.shared.extras.clone(), params.clone());
+                let run =
+                    async move { extras.run_lent_hook(&request).await.map_err(|error| Fault::new(FAILED, error)) };
+                return Some(Box::pin(run));
+            }
+            "lost" => self.note_break(),
+            "event" if is_ours => agent?.hear(Event::deserialize(&params["said"]).ok()?),
+            "entry" if is_ours => {
+                let agent = agent.unwrap_or(self);
+                let error = agent.enter(Entry::deserialize(&params["said"]).ok()?).err()?;
+                agent.twin.calls.trouble.set(Some(error));
+                agent.twin.calls.stop.borrow().cancel();
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn note_break(&self) {
+        let (ended, host) = (self.shared.far.jobs.send_replace(Vec::new()), self.remote().map_or("", |it| it.host()));
+        if !ended.is_empty() {
+            self.user.notice(format!("the connection to {host} broke, which ends {}", counted(ended.len(), "job")));
+        }
+    }
+
+    fn enter(&self, entry: Entry) -> Result<()> {
+        match entry {
+            Entry::Message(Message::Tool(mut result)) => {
+                let mut awaited = self.twin.calls.awaited.borrow_mut();
+                if awaited.front().is_none_or(|call| call.id != result.call_id) {
+                    return Ok(());
+                }
+                awaited.pop_front();
+                result.output = self.user.redactor.redact(result.output);
+                self.record(Message::Tool(result))
+            }
+            Entry::Seen { .. } => self.session.borrow_mut().record(entry),
+            Entry::Task(task) if task.is_command => {
+                self.workspace.shell.count_on_from(task.number);
+                self.shared.far.jobs.send_modify(|jobs| {
+                    jobs.retain(|number| *number != task.number);
+                    jobs.extend((!task.state.is_over()).then_some(task.number));
+                });
+                self.record_task(*task)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn hear(self: Rc<Self>, event: Event) {
+        let started = &self.twin.calls.started;
+        match &event {
+            Event::ToolStart { id, tool, subject } => {
+                started.borrow_mut().insert(id.clone(), (tool.clone(), subject.clone(), self.span_start()));
+            }
+            Event::ToolResult { id, is_error, is_refused, output, diff, .. } => {
+                let (tool, subject, began) = started.borrow_mut().remove(id).unwrap_or_default();
+                self.tool_span(began.filter(|_| !is_refused), id, &tool, *is_error, [&subject, output]);
+                is_refused.then(|| self.auto.note_refusal());
+                if let Some(text) = diff.clone().filter(|_| self.user.is_present) {
+                    self.recent.borrow_mut().keep(ShownDiff { call_id: id.clone(), path: subject, text });
+                }
+            }
+            Event::Ask { id, question } => return drop(spawn_local(self.clone().put(*id, question.clone()))),
+            Event::Settled { id } => return self.twin.questions.borrow_mut().entry(*id).or_default().cancel(),
+            Event::Report { report: Report::Text(_) }
+            | Event::ToolOutput { .. }
+            | Event::Notice { .. }
+            | Event::Error { .. } => {}
+            _ => return,
+        }
+        self.user.tell(event);
+    }
+
+    /// A twin's question. None may ask for a secret.
+    async fn put(self: Rc<Self>, id: u64, question: Question) -> Option<()> {
+        let line = self.remote()?.current()?;
+        let settled = self.twin.questions.borrow_mut().entry(id).or_default().clone();
+        let is_fair = self.user.is_present && matches!(question, Question::Approval { .. } | Question::Open { .. });
+        let ask = async {
+            let _floor = settled.run_until_cancelled(self.shared.floor.lock()).await.filter(|_| is_fair)?;
+            let _lap = self.stopwatch.lap(|tally| &mut tally.questions_ms);
+            self.user.ask(question, &settled).await
+        };
+        let withdraw = async {
+            line.peer.gone.cancelled().await;
+            settled.cancel();
+            std::future::pending().await
+        };
+        let answer = tokio::select! {
+            answer = line.while_asking(ask) => answer,
+            never = withdraw => never,
+        };
+        self.twin.questions.borrow_mut().retain(|_, settled| !settled.is_cancelled());
+        line.tell("answer", json!([self.number, id, answer.unwrap_or(Answer::No { comment: String::new() })])).await;
+        Some(())
+    }
+}
