@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use serde::Deserialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
@@ -11,7 +10,7 @@ use super::Agent;
 use crate::{
     policy::Verdict,
     process::Capture,
-    protocol::{Effect, Prompt, mention_starts},
+    protocol::{Effect, Prompt, json, mention_starts},
     workspace::Page,
 };
 
@@ -32,7 +31,7 @@ impl Agent {
             let far = Vec::from_iter(words.extract_if(.., |word| !self.workspace.spill.holds(word.as_ref())));
             if !far.is_empty() {
                 let reply = self.await_far("attach", json!([far, piped.is_some()]), cancel).await?;
-                let (attached, seen): (Prompt, Vec<(PathBuf, String)>) = Deserialize::deserialize(&reply)?;
+                let (attached, seen): (Prompt, Vec<(PathBuf, String)>) = json::read(&reply)?;
                 (prompt.attachments, prompt.images) = (attached.attachments, attached.images);
                 seen.into_iter().for_each(|(path, digest)| self.workspace.mark_seen(&path, digest));
             }

@@ -4,14 +4,13 @@
 use std::cell::{Cell, RefCell};
 
 use anyhow::Result;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{Agent, Turn, guards::Guards};
 use crate::{
     platform::files,
-    protocol::{Effect, Message, Mode, StopReason, TodoStatus, counted, gist},
+    protocol::{Effect, Message, Mode, StopReason, TodoStatus, counted, gist, json},
     store::Entry,
     tools::{self, Action, Output},
     workspace::checks,
@@ -67,7 +66,7 @@ impl Auto {
 impl Agent {
     pub(super) async fn checks(&self, cancel: &CancellationToken) -> Result<Vec<String>> {
         if self.is_remote() {
-            return Ok(Deserialize::deserialize(&self.await_far("checks", Value::Null, cancel).await?)?);
+            return Ok(json::read(&self.await_far("checks", Value::Null, cancel).await?)?);
         }
         Ok(checks::find(&self.workspace.root, &self.shared.settings.checks)
             .into_iter()
@@ -165,7 +164,7 @@ impl Agent {
             return Ok(None);
         } else if self.is_remote() {
             let details = json!({"id": id, "commands": commands, "key": self.far_checkpoint()?});
-            return Ok(Deserialize::deserialize(&self.await_far("verify", details, cancel).await?)?);
+            return Ok(json::read(&self.await_far("verify", details, cancel).await?)?);
         }
         let action = tools::verification(commands, self.context(id, cancel))?;
         let verdict = self.judge(&action);

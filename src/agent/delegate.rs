@@ -5,7 +5,6 @@ use std::{fmt::Write, rc::Rc};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::join_all;
-use serde::Deserialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
@@ -13,7 +12,7 @@ use super::{Agent, Parts, Queue, Turn, crew::Member, guards::Guards, task_log::M
 use crate::{
     knowledge::library::{Definition, Kind},
     process::Capture,
-    protocol::{Lenient, Message, Prompt, StopReason, counted, gist},
+    protocol::{Lenient, Message, Prompt, StopReason, counted, gist, json},
     provider::Model,
     store::{TaskRecord, TaskState},
     tools::{self, Order, Output, User},
@@ -218,9 +217,7 @@ impl Agent {
         cancel: &CancellationToken,
     ) -> Result<Worktree> {
         if self.is_remote() {
-            return Ok(Worktree::deserialize(
-                &self.await_far("open_worktree", json!([title, name, base]), cancel).await?,
-            )?);
+            return Ok(json::read(&self.await_far("open_worktree", json!([title, name, base]), cancel).await?)?);
         }
         self.permit(&tools::worktree_action(title), cancel).await?;
         let policy = self.policy();
@@ -229,8 +226,8 @@ impl Agent {
 
     pub(super) async fn close_worktree(&self, worktree: &Worktree) -> Result<(String, String)> {
         if self.is_remote() {
-            let closed = self.ask_far("close_worktree", serde_json::to_value(worktree)?).await;
-            return Ok(Deserialize::deserialize(&closed.with_context(|| format!("in {}", worktree.root.display()))?)?);
+            let closed = self.ask_far("close_worktree", json::value(worktree)?).await;
+            return Ok(json::read(&closed.with_context(|| format!("in {}", worktree.root.display()))?)?);
         }
         self.workspace.close_worktree(worktree, &self.shared.crew.take_written(&worktree.root)).await
     }

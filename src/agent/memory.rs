@@ -9,7 +9,7 @@ use super::{Agent, compaction::digest};
 use crate::{
     knowledge::memory::{self, Fact, Memory},
     protocol::{
-        Activity, Message,
+        Activity, Message, json,
         words::{ranking, relevance},
     },
     provider::Finish,
@@ -55,7 +55,7 @@ impl Agent {
     pub async fn shelves(&self, cancel: &CancellationToken) -> Result<Vec<Shelf>> {
         let (workspace, policy, mut shelves) = (&self.main().workspace, self.main().policy(), Vec::<Shelf>::new());
         if self.is_remote() {
-            shelves = Deserialize::deserialize(&self.await_far("shelves", Value::Null, cancel).await?)?;
+            shelves = json::read(&self.await_far("shelves", Value::Null, cancel).await?)?;
             shelves.iter_mut().for_each(|shelf| shelf.is_far = true);
         }
         for memory in Memory::both(&workspace.home, &workspace.root) {
@@ -70,7 +70,7 @@ impl Agent {
     /// A project's memory is wherever the project is.
     pub async fn revise(&self, is_global: bool, is_far: bool, revision: Revision) -> Result<Revised> {
         if self.is_remote() && (is_far || !is_global) {
-            return Ok(Revised::deserialize(&self.ask_far("revise", json!([is_global, revision])).await?)?);
+            return Ok(json::read(&self.ask_far("revise", json!([is_global, revision])).await?)?);
         }
         let Workspace { home, root, .. } = &*self.workspace;
         let memory = if is_global { Memory::global(home) } else { Memory::of_project(home, root) };

@@ -3,14 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{Agent, Shared};
 use crate::{
     checkpoint::{Outcome, Reach, Way},
-    protocol::{Effect, Lenient},
+    protocol::{Effect, Lenient, json},
     store::{Entry, MarkKind},
 };
 
@@ -150,7 +149,7 @@ impl Agent {
     /// Those of the records that have not made room for newer ones.
     pub async fn kept(&self, mut keys: Vec<String>) -> Result<Vec<String>> {
         if self.is_remote() && !keys.is_empty() {
-            return Ok(Deserialize::deserialize(&self.ask_far("kept", json!(keys)).await?)?);
+            return Ok(json::read(&self.ask_far("kept", json!(keys)).await?)?);
         }
         keys.retain(|key| self.shared.checkpoints.has(key));
         Ok(keys)
@@ -218,7 +217,7 @@ impl Agent {
     pub(super) async fn follow_plan(&self) -> Result<Outcome> {
         if self.is_remote() {
             let followed = self.ask_far("follow", Value::Null).await;
-            return Ok(Outcome::deserialize(&followed.context("the files may not all be back; /undo finishes that")?)?);
+            return Ok(json::read(&followed.context("the files may not all be back; /undo finishes that")?)?);
         }
         self.shared.checkpoints.carry_out(self.shared.plan.take().context("the connection broke")?).await
     }
@@ -226,7 +225,7 @@ impl Agent {
     /// Does what the record of a plan holds, as far as that is not done.
     pub(super) async fn follow_record(&self, key: String) -> Result<Outcome> {
         if self.is_remote() {
-            return Ok(Outcome::deserialize(&self.ask_far("finish", json!([key])).await?)?);
+            return Ok(json::read(&self.ask_far("finish", json!([key])).await?)?);
         }
         let follow = async {
             self.plan_way_back(self.kept(vec![key]).await?, Way::Forward).await?;

@@ -17,7 +17,7 @@ use super::{fetch_json, post_form};
 use crate::{
     config::{MAX_CONFIG_BYTES, Redactor, Settings},
     platform::files,
-    protocol::Lenient,
+    protocol::{Lenient, json},
 };
 
 /// A token must outlast the request that it goes with.
@@ -46,8 +46,7 @@ impl Login {
         let text =
             files::read_text(path, MAX_CONFIG_BYTES).with_context(|| format!("cannot read {}", path.display()))?;
         // serde's own message may quote a token.
-        text.map(|text| serde_json::from_str(&text).ok().with_context(|| format!("{} is damaged", path.display())))
-            .transpose()
+        text.map(|text| json::parse(&text).ok().with_context(|| format!("{} is damaged", path.display()))).transpose()
     }
 
     pub fn save(&self, path: &Path) -> Result<()> {

@@ -14,7 +14,6 @@ use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
-use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -27,7 +26,7 @@ use crate::{
     front::{EXIT_DONE, Signals, terminal},
     host::{self, Setup, Site},
     platform::{self, files},
-    protocol::{Lenient, Sandbox},
+    protocol::{Lenient, json},
     remote::GREETING,
 };
 
@@ -91,6 +90,7 @@ fn set_up(hello: &Value, launch: &Launch) -> Result<Result<Setup, String>> {
     let name = hello["folder"].text();
     let folder = super::current_folder()?.join(platform::expand_tilde(name));
     let hint = if name.parse::<u16>().is_ok() { "; for a port, write ssh://HOST:PORT" } else { "; make it first" };
+    ensure!(!folder.is_file(), "{} is a file; name its folder", folder.display());
     ensure!(folder.is_dir(), "there is no folder {}{hint}", folder.display());
 
     let (mut site, notices, question) = (Site::open(&folder)?, RefCell::new(Vec::new()), RefCell::new(None));
@@ -108,10 +108,10 @@ fn set_up(hello: &Value, launch: &Launch) -> Result<Result<Setup, String>> {
     let mut models = site.models()?;
     let settings = &mut models.settings;
     (settings.routing, settings.fallback, settings.traces) = Default::default();
-    settings.sandbox = settings.sandbox.max(Sandbox::deserialize(&hello["sandbox"])?);
+    settings.sandbox = settings.sandbox.max(json::read(&hello["sandbox"])?);
     let own = &mut settings.permissions;
     for (rules, kind) in [(&mut own.allow, "allow"), (&mut own.ask, "ask"), (&mut own.deny, "deny")] {
-        rules.extend(Vec::<Rule>::deserialize(&hello[kind])?);
+        rules.extend(json::read::<Vec<Rule>>(&hello[kind])?);
     }
     // It is never asked anything, and only stands for the near end's window.
     let model = models.unasked("ollama/none")?;

@@ -239,6 +239,9 @@ fn read(parser: &mut Parser) -> Result<Flags, lexopt::Error> {
     if flags.format != Format::Text && !flags.is_headless {
         return Err("--output-format needs -p".into());
     }
+    if flags.may_install && flags.ssh.is_none() && flags.resume.is_none() {
+        return Err("--ssh-install needs --ssh".into());
+    }
     reconcile(&mut flags).map(|()| flags)
 }
 

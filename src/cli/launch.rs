@@ -16,7 +16,7 @@ use super::{
     trust::{self, Consent},
 };
 use crate::{
-    config::Settings,
+    config::{Rule, Settings},
     front::{Signals, exit_code_for, terminal},
     host::{Models, Sessions, Setup, Site},
     process::Supervisor,
@@ -108,6 +108,14 @@ impl Launch {
         let far = |key: &str| setup.site.abroad.as_ref().map_or("", |abroad| abroad.reply[key].text());
         if let Ok(approval) = far("approval").parse() {
             settings.approval = Some(settings.approval.unwrap_or_default().min(approval));
+        }
+        for (rules, kind) in [(&mut settings.permissions.ask, "ask"), (&mut settings.permissions.deny, "deny")] {
+            let theirs = setup.site.abroad.iter().flat_map(|abroad| abroad.reply[kind].items());
+            rules.extend(
+                theirs
+                    .filter_map(|rule| rule.text().parse().ok())
+                    .filter(|rule| matches!(rule, Rule::Tool(_) | Rule::Host(_))),
+            );
         }
         self.lay_flags_over(settings);
         settings.sandbox = settings.sandbox.max(far("sandbox").parse().unwrap_or_default());

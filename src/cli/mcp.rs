@@ -23,7 +23,7 @@ use crate::{
     host::Site,
     mcp::{self, Servers, Surroundings, manage},
     platform::files,
-    protocol::{Lenient, Report},
+    protocol::{Lenient, Report, json},
 };
 
 const SECTION: &str = "mcpServers";
@@ -91,9 +91,7 @@ fn pairs<'a>(words: impl Iterator<Item = &'a str>, sign: char) -> Result<Map<Str
 
 fn arguments(words: &[&str]) -> Result<Map<String, Value>> {
     match words {
-        [text] if text.trim_start().starts_with('{') => {
-            serde_json::from_str(text).context("the arguments are not valid JSON")
-        }
+        [text] if text.trim_start().starts_with('{') => json::parse(text).context("the arguments are not valid JSON"),
         words => pairs(words.iter().copied(), '='),
     }
 }

@@ -56,6 +56,8 @@ pub async fn connect(address: Address, launch: &Launch, consent: Consent<'_>, is
     // Later connections ask nothing, and trust nothing new.
     (hello["folder"], hello["trust"]) = (address.folder.clone().into(), false.into());
     (hello["agreed"], hello["may_ask"]) = ("".into(), has_declined.into());
+    // What restricted the session holds on, even if the file that it came from loses its trust.
+    ["deny", "ask", "sandbox", "notices"].into_iter().for_each(|key| hello[key] = reply[key].clone());
     remote.hello.replace(hello);
     Site::abroad(&address, Some(Abroad { remote, reply }))
 }

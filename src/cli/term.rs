@@ -170,8 +170,10 @@ async fn act(action: &str, given: &Given, tmux: &Tmux<'_>) -> Result<Value> {
                     agents::Start { words: line.map(panes::in_shell).transpose()?.unwrap_or_default(), typed }
                 }
             };
-            let (folder, title) =
-                (tmux.workspace.locate(given.value("cwd").unwrap_or(".")), title.or(agent).unwrap_or_default());
+            let (folder, title) = (
+                files::resolve(&tmux.workspace.locate(given.value("cwd").unwrap_or("."))),
+                title.or(agent).unwrap_or_default(),
+            );
             if is_dry {
                 return plan(
                     None,

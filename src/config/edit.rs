@@ -7,7 +7,10 @@ use jsonc_parser::cst::{CstInputValue, CstObject, CstObjectProp, CstRootNode};
 use serde_json::Value;
 
 use super::{ConfigFile, Url, merge, split_login, user_config_path};
-use crate::{platform::files, protocol::Lenient};
+use crate::{
+    platform::files,
+    protocol::{Lenient, json},
+};
 
 /// Settings that are lists, which `add` may start.
 const LISTS: &[&str] =
@@ -52,7 +55,7 @@ impl Editor {
 
     /// Takes `text` as JSON where the setting wants a number, list or object, and as it stands otherwise.
     pub fn set(&mut self, key: &str, text: &str) -> Result<()> {
-        let parsed = serde_json::from_str::<Value>(text).ok();
+        let parsed = json::parse::<Value>(text).ok();
         if LISTS.contains(&key) && !parsed.as_ref().is_some_and(Value::is_array) {
             return self.put(key, &vec![text].into());
         }

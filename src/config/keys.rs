@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::file::MAX_CONFIG_BYTES;
-use crate::platform::files;
+use crate::{platform::files, protocol::json};
 
 pub const REDACTED: &str = "[key hidden by termigo]";
 
@@ -30,7 +30,7 @@ impl Keys {
         let by_provider =
             match files::read_text(&path, MAX_CONFIG_BYTES).with_context(|| format!("cannot read {name}"))? {
                 // serde's own message may quote a key.
-                Some(text) => serde_json::from_str(&text).map_err(|error| {
+                Some(text) => json::parse(&text).map_err(|error| {
                     anyhow!("{name}:{}: damaged; mend it, or delete it and store the keys again", error.line())
                 })?,
                 None => BTreeMap::new(),
@@ -100,6 +100,10 @@ impl Redactor {
     pub fn learn_from(&self, pairs: &[(String, String)]) {
         let secret = pairs.iter().filter(|(name, _)| super::carries_secret(name));
         self.learn(secret.filter_map(|(_, value)| Some(value.split_whitespace().last()?.to_owned())));
+    }
+
+    pub fn redact_json(&self, value: &serde_json::Value) -> serde_json::Value {
+        json::parse(&self.redact(value.to_string())).unwrap_or_default()
     }
 
     pub fn redact(&self, text: String) -> String {

@@ -13,7 +13,10 @@ use super::{
     ConfigFile, MAX_CONFIG_BYTES,
     extensions::{self, Kind, Source},
 };
-use crate::{platform::files, protocol::Lenient};
+use crate::{
+    platform::files,
+    protocol::{Lenient, json},
+};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -65,7 +68,7 @@ pub fn within(folder: &Path, name: &str) -> Option<PathBuf> {
 impl Installed {
     pub fn read(home: &Path) -> Result<Self> {
         let file = ConfigFile::read(&home.join("plugins.json"))?;
-        let read = if file.text.is_empty() { Ok(Self::default()) } else { serde_json::from_str(&file.text) };
+        let read = if file.text.is_empty() { Ok(Self::default()) } else { json::parse(&file.text) };
         read.with_context(|| format!("{} is damaged; mend it, or delete it and install again", file.name))
     }
 

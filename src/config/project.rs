@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{ConfigFile, Dotenv, Rule, extensions::Brought, file::MAX_CONFIG_BYTES};
-use crate::platform::files;
+use crate::{platform::files, protocol::json};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -136,6 +136,6 @@ impl Project {
 
 fn read_grants(path: &Path) -> Result<Grants> {
     let text = files::read_text(path, MAX_CONFIG_BYTES).with_context(|| format!("cannot read {}", path.display()))?;
-    text.map_or(Ok(Grants::default()), |text| serde_json::from_str(&text))
+    text.map_or(Ok(Grants::default()), |text| json::parse(&text))
         .with_context(|| format!("{} is damaged; delete it to be asked about this folder again", path.display()))
 }

@@ -50,8 +50,11 @@ impl Hooks {
         Ok(())
     }
 
-    pub async fn run_lent(&self, request: &Value, workspace: &Workspace) -> Result<Value> {
-        let hook = self.own().find(|hook| request["hook"] == hook.handle() && request["input"].is_object());
+    pub async fn run_lent(&self, request: &Value, is_lent: fn(Moment) -> bool, workspace: &Workspace) -> Result<Value> {
+        let hook = self
+            .own()
+            .filter(|hook| is_lent(hook.moment))
+            .find(|hook| request["hook"] == hook.handle() && request["input"].is_object());
         let hook = hook.context("it has been changed or removed; start termigo again")?;
         Ok(json!(hook.run(request["input"].clone(), workspace).await))
     }

@@ -16,7 +16,7 @@ use crate::{
     config::expand_with,
     platform::files,
     process::describe_exit,
-    protocol::{Lenient, clip, gist},
+    protocol::{Lenient, clip, gist, json},
     workspace::Workspace,
 };
 
@@ -72,7 +72,7 @@ impl Hook {
         input["hook_event_name"] = format!("{:?}", self.moment).into();
         let ran = async {
             if let Some(courier) = &self.courier {
-                return Ok(Outcome::deserialize(&courier(json!({"hook": self.command, "input": input})).await?)?);
+                return Ok(json::read(&courier(json!({"hook": self.command, "input": input})).await?)?);
             }
             let (mut process, output, mut its_input) = workspace.shell.start_server(self.prepared(workspace)?)?;
             // It need not read any of it.

@@ -15,7 +15,7 @@ use super::{Host, commands};
 use crate::{
     agent::Agent,
     platform::in_background,
-    protocol::{self, Choice, Completions, Event, best_matches, mention_starts},
+    protocol::{self, Choice, Completions, Event, best_matches, json, mention_starts},
     workspace::Scope,
 };
 
@@ -93,7 +93,7 @@ impl Completer {
     pub(super) async fn paths(&self, agent: &Agent, query: &str) -> Vec<Choice> {
         if agent.is_remote() {
             let found = agent.ask_far("paths", query.into()).await.unwrap_or_default();
-            return serde::Deserialize::deserialize(&found).unwrap_or_default();
+            return json::read(&found).unwrap_or_default();
         }
         let (policy, query) = (agent.policy(), query.to_owned());
         let folder = query[..query.rfind('/').map_or(0, |slash| slash + 1)].to_owned();

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use futures_util::future::LocalBoxFuture;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -25,7 +25,7 @@ use crate::{
     hooks::{Courier, Moment},
     jsonrpc::{self, FAILED, Fault, Framing, Peer, Reply},
     platform::files,
-    protocol::{Answer, Event, Lenient},
+    protocol::{Event, Lenient, json},
     remote::{PULSE, Tunnels},
     store::{Entry, Session},
     tools::{Extras, User},
@@ -129,10 +129,10 @@ impl FarEnd {
             "cancel" => self.tickets.borrow().get(&params.count())?.cancel(),
             "answer" => {
                 let twin = self.twin(params[0].count()).ok()?;
-                twin.user.answer(params[1].count(), Answer::deserialize(&params[2]).ok()?);
+                twin.user.answer(params[1].count(), json::read(&params[2]).ok()?);
             }
             "rights" => {
-                let rights = Deserialize::deserialize(params).ok()?;
+                let rights = json::read(params).ok()?;
                 self.twin(0).ok()?.change_policy(|policy| (policy.mode, policy.approval) = rights);
             }
             _ => {
@@ -157,7 +157,7 @@ impl FarEnd {
             match method.as_str() {
                 "hello" => self.greet(params).await,
                 "errand" => self.run_errand(&params, &cancel).await,
-                "hook" => self.opener()?.extras.run_lent_hook(&params).await,
+                "hook" => self.opener()?.extras.run_lent_hook(&params, |moment| !moment.is_for_tools()).await,
                 "connect" => self.tunnels.clone().connect(&params, self.peer()?.clone()).await.map(Value::from),
                 _ => bail!("there is no request {method}"),
             }
@@ -191,7 +191,8 @@ impl FarEnd {
     }
 
     fn say(&self, method: &str, session: &str, number: u64, said: &impl Serialize) {
-        let message = jsonrpc::call(None, method, json!({"session": session, "number": number, "said": said}));
+        let message =
+            jsonrpc::call(None, method, json!({"session": session, "number": number, "said": json::value(said).ok()}));
         let _ = self.outbox.send(Outgoing::Message(message));
     }
 
@@ -232,12 +233,14 @@ impl FarEnd {
         });
         let adjust = |extras: &mut Extras| extras.hooks.borrow(&hello["guards"], Moment::is_for_tools, &courier);
         let model = setup.model.clone();
-        let (opener, notices) = Opener::new(setup, user, adjust)?;
+        let (opener, mut notices) = Opener::new(setup, user, adjust)?;
+        notices.retain(|notice| hello["notices"].items().iter().all(|known| known != notice));
         let opener = self.opener.get_or_init(|| opener);
         let main = opener.agent(Some(self.session(0)?), model)?;
         self.twins.borrow_mut().insert(0, main.clone());
         Ok(json!({
             "folder": opener.root.to_str().context("the folder's name is not UTF-8")?,
+            "deny": opener.settings.permissions.deny, "ask": opener.settings.permissions.ask,
             "notices": notices, "approval": opener.settings.approval, "sandbox": opener.settings.sandbox,
             "hooks": opener.extras.hooks.lend(|moment| !moment.is_for_tools()), "survey": self.news_of(&main)?,
         }))
@@ -245,7 +248,7 @@ impl FarEnd {
 
     /// Null if the near end has it.
     fn news_of(&self, main: &Agent) -> Result<Value> {
-        let survey = serde_json::to_value(main.whole_survey())?;
+        let survey = json::value(&main.whole_survey())?;
         let digest = files::digest_of(survey.to_string().as_bytes());
         Ok(if self.surveyed.replace(digest.clone()) == digest { Value::Null } else { survey })
     }
@@ -273,11 +276,11 @@ impl FarEnd {
 
     async fn run_errand(self: &Rc<Self>, request: &Value, cancel: &CancellationToken) -> Result<Value> {
         let (errand, details) = (request["errand"].text(), &request["details"]);
-        let stance = Stance::deserialize(&request["stance"])?;
+        let stance = json::read(&request["stance"])?;
         let (twin, opener) = (self.twin_for(&stance)?, self.opener()?);
         (errand != "paths").then(|| self.completer.forget());
         let value = match errand {
-            "paths" => json!(self.completer.paths(&twin, details.text()).await),
+            "paths" => json::value(&self.completer.paths(&twin, details.text()).await)?,
             "mcp" | "mcp_prompt" => commands::run_for_servers(&twin, opener, errand, details, cancel).await?,
             _ => twin.run_errand(errand, details, cancel).await?,
         };

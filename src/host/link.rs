@@ -22,6 +22,7 @@ use super::{
 use crate::protocol::{
     Call, Entry, Event, Op, Query, Refusal,
     RefusalKind::{Conflict, Unavailable},
+    json,
 };
 
 /// A termigo that Ctrl+Z has suspended still has its socket.
@@ -65,7 +66,7 @@ impl Link {
     }
 
     pub async fn ask<T: DeserializeOwned>(self, query: Query) -> Result<T, Refusal> {
-        T::deserialize(self.ask_for_json(query).await?).map_err(ended)
+        json::read(&self.ask_for_json(query).await?).map_err(ended)
     }
 
     async fn ask_for_json(self, query: Query) -> Result<Value, Refusal> {
@@ -169,7 +170,7 @@ impl Feed {
     pub async fn event(&mut self) -> Option<(Option<u64>, Event)> {
         while self.events.is_empty() {
             let batch = self.batch().await?;
-            let parse = |frame: Frame| Some((frame.id.parse().ok(), serde_json::from_str(frame.json).ok()?));
+            let parse = |frame: Frame| Some((frame.id.parse().ok(), json::parse(frame.json).ok()?));
             self.events.extend(batch.frames().filter_map(parse));
         }
         self.events.pop_front()

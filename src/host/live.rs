@@ -11,7 +11,10 @@ use serde::{Deserialize, Serialize};
 use tokio::{task::JoinHandle, time::timeout};
 
 use super::{Host, door, door::Door};
-use crate::{platform::files, protocol::Event};
+use crate::{
+    platform::files,
+    protocol::{Event, json},
+};
 
 /// For an interrupted turn to put its end in the log.
 const STOP_WAIT: Duration = Duration::from_secs(3);
@@ -35,7 +38,7 @@ impl Bookmark {
     }
 
     pub fn read(home: &Path, id: &str) -> Option<Self> {
-        serde_json::from_str(&files::read_text(&Self::path(home, id), MAX_BOOKMARK_BYTES).ok()??).ok()
+        json::parse(&files::read_text(&Self::path(home, id), MAX_BOOKMARK_BYTES).ok()??).ok()
     }
 
     pub(super) fn take(home: &Path, id: &str) -> Option<Self> {

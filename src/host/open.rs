@@ -176,7 +176,7 @@ impl Opener {
         notices.extend(more);
         adjust(&mut extras)?;
         if let Some(Abroad { remote, reply }) = abroad {
-            notices.extend(extras.go_abroad(&remote, &reply)?);
+            notices.extend(extras.go_abroad(&remote, &reply, &user.redactor)?);
             notices.extend(reply["notices"].items().iter().map(|it| format!("on {}: {}", remote.host(), it.text())));
         }
         let opener = Self {

@@ -16,7 +16,7 @@ use crate::{
     protocol::{
         About, Choice, Entry, Lenient, Listing, Message, Op, Query, Refusal,
         RefusalKind::{Conflict, Invalid, Missing, Unavailable},
-        Report, StopReason,
+        Report, StopReason, json,
     },
     store::{self, Mark, MarkKind, TaskRecord},
     tools,
@@ -31,17 +31,17 @@ impl Host {
     async fn work_out(self: &Rc<Self>, query: Query) -> Result<Value, Refusal> {
         self.stirred.notify_waiters();
         let answer = match query {
-            Query::About => json!(self.about()),
+            Query::About => json::value(&self.about()).unwrap_or_default(),
             Query::Start(entry) => self.start(entry)?.into(),
             Query::Send(op) => self.take_checked(op).map(|()| Value::Null)?,
-            Query::Command(text) => json!(self.run_unseen(&text).await?),
+            Query::Command(text) => json::value(&self.run_unseen(&text).await?).unwrap_or_default(),
             Query::List(listing) => self.list(listing).await?.into(),
             Query::Fork => commands::copy_session(self, "")?.header.id.into(),
             Query::Note(note) => self.note_once(note).map(|()| Value::Null)?,
             Query::File(name) => self.shareable(&name)?.into(),
         };
         // What is in memory may hold a key that the log does not.
-        Ok(serde_json::from_str(&self.user.redactor.redact(answer.to_string())).unwrap_or_default())
+        Ok(self.user.redactor.redact_json(&answer))
     }
 
     fn about(&self) -> About {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::protocol::Lenient;
+use crate::protocol::{Lenient, json};
 
 /// One part of a result or a prompt. What is not text is only named.
 pub fn part_text(part: &Value) -> String {
@@ -20,7 +20,7 @@ pub fn result_text(result: &Value, mut other: impl FnMut(&Value) -> Option<Strin
     let is_repeated = |text: &String| {
         *text == structured["content"]
             || *text == structured["result"]
-            || serde_json::from_str::<Value>(text).is_ok_and(|it| it == *structured)
+            || json::parse::<Value>(text).is_ok_and(|it| it == *structured)
     };
     parts.extend((!structured.is_null() && !parts.iter().any(is_repeated)).then(|| structured.to_string()));
     parts.join("\n")

@@ -16,7 +16,7 @@ use crate::{
     config::login_path,
     jsonrpc::{Fault, MAX_MESSAGE_BYTES, MESSAGE_WEIGHT},
     platform::files,
-    protocol::{Lenient, gist},
+    protocol::{Lenient, gist, json},
 };
 
 /// Some thousand tools.
@@ -95,8 +95,7 @@ impl Server {
 
     /// Its `tools`, its `capabilities` and its `instructions` as it last gave them. It is not asked.
     pub fn known_offer(&self) -> Option<Rc<Value>> {
-        let cached =
-            || serde_json::from_str(&files::read_text(&self.cache_path(), MAX_MESSAGE_BYTES as u64).ok()??).ok();
+        let cached = || json::parse(&files::read_text(&self.cache_path(), MAX_MESSAGE_BYTES as u64).ok()??).ok();
         let mut offer = self.offer.borrow_mut();
         *offer = offer.take().or_else(|| cached().map(Rc::new));
         offer.clone()

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use crate::{
     config::{Scripts, expand_with, extensions::Source},
     platform::{self, files},
-    protocol::Lenient,
+    protocol::{Lenient, json},
     workspace::Workspace,
 };
 
@@ -124,7 +124,7 @@ impl Spec {
 /// Small models and command lines give every value as text.
 pub(super) fn typed(mut arguments: Map<String, Value>, schema: &Value) -> Map<String, Value> {
     for (name, value) in &mut arguments {
-        let parsed = value.as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
+        let parsed = value.as_str().and_then(|text| json::parse::<Value>(text).ok());
         let fits = |parsed: &Value| match schema["properties"][name]["type"].text() {
             "number" | "integer" => parsed.is_number(),
             "boolean" => parsed.is_boolean(),

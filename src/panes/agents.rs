@@ -1,6 +1,6 @@
 //! How other coding agents are started with a task.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result, ensure};
 
@@ -48,6 +48,7 @@ impl Start {
         })?;
         let mut words = shlex::split(line).with_context(|| format!("cli_agents.{agent} has an open quote"))?;
         let program = platform::expand_tilde(words.first().with_context(|| format!("cli_agents.{agent} is empty"))?);
+        let program = if program == Path::new("termigo") { platform::device::own_path()? } else { program };
         let is_installed =
             platform::is_program(&program) || program.to_str().and_then(platform::find_program).is_some();
         ensure!(is_installed, missing(format!("{} is not installed", program.display())));
@@ -85,6 +86,11 @@ impl Tmux<'_> {
         if started.ending == super::Ending::Exit {
             return Ok((pane, started));
         }
+        ensure!(
+            started.ending != super::Ending::Timeout,
+            "pane {} is open, but its program does not settle, so nothing was typed",
+            pane.id
+        );
         self.send(&pane, typed, true, wait).await.map(|seen| (pane, seen))
     }
 }

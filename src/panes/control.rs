@@ -17,6 +17,9 @@ use super::{
 };
 use crate::{jsonrpc::Framing, process::Server};
 
+/// In tmux's own words.
+pub const GONE: &str = "can't find pane";
+
 /// As tmux escapes them.
 const CLEARINGS: [&str; 2] = [r"\033[2J", r"\033[H\033[J"];
 
@@ -27,6 +30,8 @@ pub struct Control {
     /// When the pane last did.
     pub printed: watch::Receiver<Option<Instant>>,
     pub has_cleared: Rc<Cell<bool>>,
+    /// Its history too.
+    pub has_wiped: Rc<Cell<bool>>,
 }
 
 impl Control {
@@ -36,7 +41,8 @@ impl Control {
         let (process, output, input) = tmux.workspace.shell.start_server(command)?;
         let ((answered, answers), (prints, printed)) = (mpsc::unbounded_channel(), watch::channel(None));
         let (has_cleared, start) = (Rc::new(Cell::new(false)), format!("%output {} ", pane.id));
-        let cleared = has_cleared.clone();
+        let has_wiped = Rc::new(Cell::new(false));
+        let (cleared, wiped) = (has_cleared.clone(), has_wiped.clone());
         spawn_local(async move {
             let (mut output, mut block) = (BufReader::new(output), None::<(String, Vec<String>)>);
             while let Ok(Some(line)) = Framing::Lines.read(&mut output).await {
@@ -52,19 +58,20 @@ impl Control {
                     (None, Some(("%session-changed", _))) => drop(answered.send((true, Vec::new()))),
                     (None, _) if line.starts_with(&start) => {
                         cleared.set(cleared.get() || CLEARINGS.iter().any(|clearing| line.contains(clearing)));
+                        wiped.set(wiped.get() || line.contains(r"\033[3J"));
                         prints.send_replace(Some(Instant::now()));
                     }
                     (None, _) => {}
                 }
             }
         });
-        let mut control = Self { _process: process, input, answers, printed, has_cleared };
+        let mut control = Self { _process: process, input, answers, printed, has_cleared, has_wiped };
         control.answer().await.map(|_| control)
     }
 
     async fn answer(&mut self) -> Result<Vec<String>> {
         let answer = timeout(ANSWER_WAIT, self.answers.recv()).await.map_err(|_| silence())?;
-        let (is_fine, lines) = answer.ok_or_else(|| refusal("the pane is gone"))?;
+        let (is_fine, lines) = answer.ok_or_else(|| refusal(GONE))?;
         ensure!(is_fine, refusal(&lines.join(" ")));
         Ok(lines)
     }

@@ -12,10 +12,17 @@ pub struct Mark {
     pub is_full_screen: bool,
     /// The digest of each line on the screen, down to the last that is not blank.
     pub lines: Vec<u32>,
-    /// Of the last line, if the cursor was behind text: its bytes, and its last letter.
+    /// Of the last line, if the cursor was behind text: its bytes, and the last letter before the cursor.
     pub prompt: Option<(usize, char)>,
     /// The process group that had the terminal, and whether it read key by key.
     pub reader: (i32, bool),
+}
+
+/// In a row, such as blank lines.
+const MAX_UNSEEN_ECHOES: usize = 8;
+
+pub fn is_prompt_end(letter: char) -> bool {
+    "$#%>❯»λ".contains(letter)
 }
 
 /// FNV-1a, which stays the same from one termigo to the next.
@@ -37,25 +44,31 @@ impl Mark {
         let mut news = lines.iter().enumerate().filter(is_new).map(|(at, line)| (at, line.as_str())).peekable();
         // A tab is shown as spaces.
         let solid = |text: &str| String::from_iter(text.split_whitespace());
-        let mut typed = typed.lines().map(solid);
+        let all = Vec::from_iter(typed.lines().map(solid));
+        let mut typed = all.iter().peekable();
         let is_echo = |first: &str, (at, line): &(usize, &str)| {
             let (prompt, rest) = line.split_at_checked(self.prompt.map_or(0, |(bytes, _)| bytes)).unwrap_or(("", line));
             let is_at_prompt = self.prompt.is_none() || self.lines.last() == Some(&digest(prompt));
             // It may be only half there.
             is_at_prompt && (first == solid(rest) || (at + 1 == lines.len() && first.starts_with(&solid(rest))))
         };
-        if typed.next().and_then(|first| news.next_if(|line| is_echo(&first, line))).is_some() {
-            while typed
-                .next()
-                .and_then(|next| {
-                    news.next_if(|(_, line)| {
-                        solid(line).ends_with(&next) && (!next.is_empty() || !line.contains(char::is_alphanumeric))
-                    })
-                })
-                .is_some()
-            {}
+        if typed.next_if(|first| news.next_if(|line| is_echo(first, line)).is_some()).is_some() {
+            let is_next = |line: &str, next: &str| {
+                solid(line).ends_with(next) && (!next.is_empty() || !line.contains(char::is_alphanumeric))
+            };
+            while typed.next_if(|next| news.next_if(|(_, line)| is_next(line, next)).is_some()).is_some() {}
         }
-        news.map(|(_, line)| line).collect()
+        // A program shows a line when it comes to it, even if the terminal has shown it before.
+        let mut typed = if self.reader.1 { Vec::from_iter(typed) } else { Vec::from_iter(&all) };
+        let mut is_late_echo = |line: &str| {
+            let line = solid(line);
+            let is_prompted = |sent: &&String| {
+                !sent.is_empty()
+                    && line.strip_suffix(*sent).is_some_and(|it| it.ends_with(is_prompt_end) || it == "...")
+            };
+            typed.iter().take(MAX_UNSEEN_ECHOES).position(is_prompted).map(|at| typed.drain(..=at).count()).is_some()
+        };
+        news.map(|(_, line)| line).filter(|line| !is_late_echo(line)).collect()
     }
 
     /// For a full screen, whose lines may have moved.

@@ -132,19 +132,22 @@ impl Tmux<'_> {
         );
         // As a paste, a line break or a tab is text and no key. Plain text is typed, which editors need for commands.
         let is_paste = text.contains(char::is_control);
-        let mut rest = text;
+        // Here each line runs as it comes, and its output would run into the last one's echo.
+        let is_one_piece = submits && !Terminal::of(pane).is_raw;
+        let whole = format!("{text}{}", if is_one_piece { "\r" } else { "" });
+        let (mut rest, is_paste) = (whole.as_str(), is_paste && !is_one_piece);
         while !rest.is_empty() {
             let end = rest.find(&format!("\x1b{PASTE_END}")).map_or(rest.len(), |at| at + 1);
             self.paste(pane, &rest[..end], is_paste).await?;
             rest = &rest[end..];
         }
-        if submits {
+        if submits && !is_one_piece {
             if is_paste || pane.is_agent {
                 sleep(SEPARATING_PAUSE).await;
             }
             self.paste(pane, "\r", false).await?;
-            watch.expect_echo(text);
         }
+        submits.then(|| watch.expect_echo(text));
         watch.until(wait).await
     }
 

@@ -14,8 +14,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     FailureKind, Pane, Tmux,
-    control::Control,
-    delta::{Mark, digest},
+    control::{Control, GONE},
+    delta::{Mark, digest, is_prompt_end},
 };
 use crate::protocol::words::has_word;
 
@@ -97,6 +97,8 @@ pub enum Ending {
     End,
     Exit,
     Timeout,
+    /// There was none.
+    NoWait,
 }
 
 #[derive(Serialize)]
@@ -146,6 +148,8 @@ pub(super) struct Watch<'a> {
     mark: Mark,
     /// Before the last input, whose prompt is the one to wait for.
     sent: Mark,
+    /// All before it has been given out.
+    read: Mark,
     since: Since,
     echo: String,
     echoes: bool,
@@ -170,8 +174,8 @@ impl<'a> Watch<'a> {
                 .and_then(|bytes| postcard::from_bytes::<Mark>(&bytes).ok())
                 .unwrap_or_default()
         });
-        let mark = if since == Since::LastRead { read } else { sent.clone() };
-        Ok(Self { pane, control, mark, sent, since, echo: String::new(), echoes: Terminal::of(pane).echoes })
+        let mark = if since == Since::LastRead { read.clone() } else { sent.clone() };
+        Ok(Self { pane, control, mark, sent, read, since, echo: String::new(), echoes: Terminal::of(pane).echoes })
     }
 
     pub async fn before_input(tmux: &Tmux<'_>, pane: &'a Pane) -> Result<Self> {
@@ -222,7 +226,11 @@ impl<'a> Watch<'a> {
             columns,
             is_full_screen: alternate == 1,
             lines: screen.iter().map(|line| digest(line)).collect(),
-            prompt: screen.last().filter(|_| cursor > 0).and_then(|line| Some((line.len(), line.chars().next_back()?))),
+            prompt: screen.last().filter(|_| cursor > 0).and_then(|line| {
+                // A shell may put the time at the right edge.
+                let shown = if line.chars().count() as i64 > columns { usize::MAX } else { cursor as usize };
+                Some((line.len(), line.chars().take(shown).filter(|letter| *letter != ' ').last()?))
+            }),
             reader: (terminal.group, terminal.is_raw),
         };
         let (is_shell, exit) = (has_word(SHELLS, word(7)), (dead == 1).then(|| word(6).parse().ok()));
@@ -262,6 +270,7 @@ impl<'a> Watch<'a> {
         }
         let row = match self.since {
             Since::Screen(above) => Some(history - i64::from(above)),
+            _ if self.control.has_wiped.get() => Some(0),
             _ => self.marked_row(now).await?,
         };
         let above = history - row.unwrap_or(0).max(0);
@@ -272,13 +281,24 @@ impl<'a> Watch<'a> {
         }
         let lines = tidied(lines, now.exit.is_some());
         let start = row.map_or_else(|| self.mark.locate(&lines), |_| 0);
-        let is_lost = row.is_none() && start == 0 && history >= now.history_limit - now.history_limit / 10;
-        let is_cleared = self.control.has_cleared.get() && history <= self.mark.history;
+        let is_lost = (row.is_none() || self.control.has_wiped.get())
+            && start == 0
+            && history >= now.history_limit - now.history_limit / 10;
+        let is_cleared =
+            self.control.has_wiped.get() || (self.control.has_cleared.get() && history <= self.mark.history);
         let output = match is_screen || is_cleared || self.mark.is_full_screen {
             true => lines[start..].join("\n"),
             false => self.mark.news(&lines[start..], &self.echo).join("\n"),
         };
         Ok(Some((output, is_lost || above > MAX_ROWS)))
+    }
+
+    fn leaves_nothing_unread(&self, now: &Mark) -> bool {
+        match self.since {
+            _ if self.read.columns == 0 || now.is_full_screen => true,
+            Since::Screen(_) => self.read.history == now.history,
+            _ => (self.read.history, &self.read.lines) == (self.mark.history, &self.mark.lines),
+        }
     }
 
     /// How a wait would end now, and the quiet that this takes.
@@ -287,7 +307,9 @@ impl<'a> Watch<'a> {
         let is_at_prompt = mark.prompt.is_some() && !mark.is_full_screen && !self.pane.is_agent;
         let is_same_prompt =
             mark.reader == self.sent.reader && mark.prompt.map(|it| it.1) == self.sent.prompt.map(|it| it.1);
-        let is_idle_shell = now.is_shell && group == self.pane.pid && is_raw;
+        // Its `read` reads key by key too.
+        let may_be_prompt = self.sent.reader.0 != group || mark.prompt.is_some_and(|(_, letter)| is_prompt_end(letter));
+        let is_idle_shell = now.is_shell && group == self.pane.pid && is_raw && may_be_prompt;
         let has_prompted = self.sent.prompt.is_some() || self.since == Since::Start;
         Some(match wait.quiet {
             _ if is_at_prompt && (is_same_prompt || is_idle_shell) && (wait.until_end || !wait.is_specific()) => {
@@ -313,8 +335,14 @@ impl<'a> Watch<'a> {
         };
         loop {
             let (looked, printed) = (Instant::now(), *self.control.printed.borrow_and_update());
-            let Ok(now) = self.look().await else { return Ok(seen) };
-            let Ok(output) = self.output(&now).await else { return Ok(seen) };
+            let read = async {
+                let now = self.look().await?;
+                anyhow::Ok((self.output(&now).await?, now))
+            };
+            let (output, now) = match read.await {
+                Err(error) if error.to_string().contains(GONE) => return Ok(seen),
+                read => read?,
+            };
             let is_whole = output.map(|output| (seen.output, seen.is_truncated) = output).is_some();
             (seen.is_full_screen, seen.exit_code) = (now.mark.is_full_screen, now.exit.flatten());
             // The space after a prompt is not kept.
@@ -338,10 +366,16 @@ impl<'a> Watch<'a> {
                     Some(Ending::Exit)
                 }
                 Some((ending, needed)) if quiet >= needed && is_whole => Some(ending),
-                _ => (began.elapsed() >= wait.limit + MAX_PAUSE * u32::from(!is_whole)).then_some(Ending::Timeout),
+                _ if wait.limit.is_zero() && is_whole && !wait.is_specific() && now.exit.is_none() => {
+                    Some(Ending::NoWait)
+                }
+                _ => (began.elapsed() >= wait.limit + MAX_PAUSE * u32::from(!is_whole || now.exit.is_some()))
+                    .then_some(Ending::Timeout),
             };
             if let Some(ending) = ending {
-                let _ = self.save(READ, &now.mark).await;
+                if self.leaves_nothing_unread(&now.mark) {
+                    let _ = self.save(READ, &now.mark).await;
+                }
                 return Ok(Seen { ending, ..seen });
             }
             if now.exit == Some(None) {

@@ -13,7 +13,8 @@ impl Review<'_> {
         match (is_foreign, changes) {
             (true, true) => self.doubt(Some(Approval::Yolo), "acts on a pane of your own".into(), None),
             (true, false) => self.doubt(Some(Approval::All), "reads a pane of your own".into(), None),
-            (false, _) => {}
+            (false, true) => self.doubt(Some(Approval::All), "ends the pane's program".into(), None),
+            (false, false) => {}
         }
     }
 

@@ -116,10 +116,10 @@ impl ToolCall {
         if matches!(self.arguments.trim(), "" | "null") {
             return Some(Map::new());
         }
-        match serde_json::from_str(&self.arguments).ok()? {
+        match super::json::parse(&self.arguments).ok()? {
             Value::Object(arguments) => Some(arguments),
             // Some models encode the object twice.
-            Value::String(inner) => serde_json::from_str(&inner).ok(),
+            Value::String(inner) => super::json::parse(&inner).ok(),
             _ => None,
         }
     }

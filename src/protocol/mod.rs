@@ -4,6 +4,7 @@ mod choice;
 mod event;
 mod finding;
 mod fuzzy;
+pub mod json;
 mod lenient;
 mod message;
 mod query;

@@ -10,7 +10,7 @@ use super::{
     presets::{EffortStyle, Quirks},
     stream::{Decoder, Draft},
 };
-use crate::protocol::{Block, Effort, ToolCall, Usage};
+use crate::protocol::{Block, Effort, ToolCall, Usage, json};
 
 pub const CODEC: Codec = Codec { encode, decoder: || Box::<ChatDecoder>::default() };
 
@@ -173,7 +173,7 @@ impl Decoder for ChatDecoder {
             draft.progress = Progress::Closed;
             return Ok(());
         }
-        let chunk: Chunk = serde_json::from_str(data)?;
+        let chunk: Chunk = json::parse(data)?;
         if chunk.error.is_some() {
             draft.fail(Failure::from_body(None, data));
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Lenient, Provider};
-use crate::net;
+use crate::{net, protocol::json};
 
 const MAX_DETAIL_CHARS: usize = 300;
 
@@ -103,7 +103,7 @@ impl Failure {
 
     /// From an error response, or with no status from an error inside a stream.
     pub fn from_body(status: Option<u16>, body: &str) -> Self {
-        let parsed: Value = serde_json::from_str(body).unwrap_or_default();
+        let parsed: Value = json::parse(body).unwrap_or_default();
         // Gemini's compatible endpoint wraps the object in a list.
         let root = parsed.get(0).unwrap_or(&parsed);
         let error = &root["error"];

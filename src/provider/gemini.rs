@@ -9,7 +9,7 @@ use super::{
     stream::{Decoder, Draft},
     thinking_budget,
 };
-use crate::protocol::{Block, Effort, ToolCall, Usage};
+use crate::protocol::{Block, Effort, ToolCall, Usage, json};
 
 pub const CODEC: Codec = Codec { encode, decoder: || Box::new(GeminiDecoder) };
 
@@ -102,7 +102,7 @@ struct GeminiDecoder;
 
 impl Decoder for GeminiDecoder {
     fn event(&mut self, data: &str, draft: &mut Draft) -> serde_json::Result<()> {
-        let event: Value = serde_json::from_str(data)?;
+        let event: Value = json::parse(data)?;
         if event["error"].is_object() {
             draft.fail(Failure::from_body(None, data));
         }

@@ -9,7 +9,7 @@ use super::{
     stream::{Decoder, Draft},
     thinking_budget,
 };
-use crate::protocol::{Block, Effort, ToolCall, Usage};
+use crate::protocol::{Block, Effort, ToolCall, Usage, json};
 
 pub const CODEC: Codec = Codec { encode, decoder: || Box::<MessagesDecoder>::default() };
 
@@ -123,7 +123,7 @@ struct MessagesDecoder {
 
 impl Decoder for MessagesDecoder {
     fn event(&mut self, data: &str, draft: &mut Draft) -> serde_json::Result<()> {
-        let event: Value = serde_json::from_str(data)?;
+        let event: Value = json::parse(data)?;
         match event["type"].text() {
             "message_start" => self.count(&event["message"]["usage"], draft),
             "content_block_start" => {

@@ -10,7 +10,7 @@ use super::{
     history::{self, Input, Output, Turn},
     stream::{Decoder, Draft},
 };
-use crate::protocol::{Block, Effort, ToolCall, Usage};
+use crate::protocol::{Block, Effort, ToolCall, Usage, json};
 
 pub const CODEC: Codec = Codec { encode, decoder: || Box::<ResponsesDecoder>::default() };
 
@@ -112,7 +112,7 @@ struct ResponsesDecoder {
 
 impl Decoder for ResponsesDecoder {
     fn event(&mut self, data: &str, draft: &mut Draft) -> serde_json::Result<()> {
-        let event: Value = serde_json::from_str(data)?;
+        let event: Value = json::parse(data)?;
         let piece = event["delta"].text();
         match event["type"].text() {
             "response.output_text.delta" | "response.refusal.delta" => {

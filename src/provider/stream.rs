@@ -6,7 +6,7 @@ use serde_json::Value;
 use sse_core::{SseDecoder, SseEvent};
 
 use super::{Failure, FailureKind, codec};
-use crate::protocol::{Block, Protocol, ToolCall, Usage};
+use crate::protocol::{Block, Protocol, ToolCall, Usage, json};
 
 /// The last event of a Responses stream repeats the whole reply.
 const MAX_EVENT_BYTES: NonZeroUsize = NonZeroUsize::MIN.saturating_add(16 << 20);
@@ -213,7 +213,7 @@ impl Stream {
     /// Call at the end of the body, before the last `take_deltas`.
     pub fn end(&mut self) -> Completion {
         let stray = String::from_utf8_lossy(&self.stray).trim().to_owned();
-        if serde_json::from_str::<Value>(&stray).is_ok_and(|body| !body["error"].is_null()) {
+        if json::parse::<Value>(&stray).is_ok_and(|body| !body["error"].is_null()) {
             self.draft.fail(Failure::from_body(None, &stray));
         } else if !self.saw_event && stray.starts_with(['{', '[', '<']) {
             self.draft.fail(Failure::new(FailureKind::NotAStream, stray.chars().take(80).collect::<String>()));

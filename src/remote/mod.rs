@@ -46,7 +46,7 @@ pub struct Remote {
     ssh: Ssh,
     /// What a new connection says first.
     pub hello: RefCell<Value>,
-    /// Gets what the far end says unasked, and `lost` when a connection has broken.
+    /// Gets what the far end says unasked, `lost` when a connection has broken, and `back` with a new one's reply.
     pub listener: RefCell<Option<Handler>>,
     /// From a port there to the one here.
     pub forwards: RefCell<BTreeMap<u16, u16>>,
@@ -111,7 +111,7 @@ impl Remote {
                 }
                 outcome => return outcome,
             }
-            sleep(pause).await;
+            sleep(pause.min(patience.saturating_sub(began.elapsed()))).await;
             pause = (pause * 2).min(PAUSES.1);
         }
     }
@@ -127,8 +127,9 @@ impl Remote {
         let is_started = is_started.map_err(|_| Unreachable(format!("cannot reach {host}: it does not answer")))??;
         ensure!(is_started, "{host} no longer has this version of termigo; start termigo again to install it");
         let (line, hello) = (self.line_over(login), self.hello.borrow().clone());
-        line.ask("hello", hello, &CancellationToken::new()).await?;
+        let reply = line.ask("hello", hello, &CancellationToken::new()).await?;
         self.adopt(&line);
+        self.pass_on("back", &reply);
         Ok(line)
     }
 

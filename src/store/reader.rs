@@ -18,7 +18,7 @@ use super::{
     entry::{Entry, Header, Line, VERSION},
     lines::{self, Backward, MAX_LINE_BYTES},
 };
-use crate::platform::files;
+use crate::{platform::files, protocol::json};
 
 pub struct Reader<'a> {
     file: &'a File,
@@ -41,10 +41,10 @@ impl<'a> Reader<'a> {
         file.rewind()?;
         BufReader::new(file.take(MAX_LINE_BYTES)).read_until(b'\n', &mut first)?;
         let text = files::decode(&first);
-        if let Ok(Versioned { version }) = serde_json::from_str(&text) {
+        if let Ok(Versioned { version }) = json::parse(&text) {
             ensure!(version <= VERSION, "a newer termigo wrote it (format {version}); update termigo");
         }
-        let header = serde_json::from_str(&text).ok();
+        let header = json::parse(&text).ok();
         // Whatever stands there may be an entry.
         let start = if header.is_some() { first.len() as u64 } else { 0 };
         Ok(Self { file, header, body: start..file.metadata()?.len(), damaged: Vec::new(), last_id: 0 })

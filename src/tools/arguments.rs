@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::policy::shell;
+use crate::{policy::shell, protocol::json};
 
 /// Other agents ask for these with every call. They change nothing here.
 const REMARKS: &str =
@@ -174,7 +174,7 @@ fn coerce(value: Value, kind: Kind) -> Result<Value, String> {
     // `"5"`, `"True"`, and a list or object sent as its JSON text.
     let value = match value {
         Value::String(text) if !is_text => {
-            serde_json::from_str(&text).or_else(|_| serde_json::from_str(&text.to_lowercase())).unwrap_or(text.into())
+            json::parse(&text).or_else(|_| json::parse(&text.to_lowercase())).unwrap_or(text.into())
         }
         value => value,
     };

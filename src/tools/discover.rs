@@ -11,7 +11,7 @@ use super::{
     mcp,
 };
 use crate::protocol::{
-    ToolList, gist,
+    ToolList, gist, json,
     words::{ranking, relevance},
 };
 
@@ -73,7 +73,7 @@ fn find(arguments: Arguments, context: Context) -> Result<Action> {
             let mut added = vec![added_entries(&query, &context).await];
             if context.extras.remote.is_some() {
                 let far = context.caller()?.far_tools(query.clone(), context.cancel.clone()).await?;
-                added.push(Deserialize::deserialize(&far)?);
+                added.push(json::read(&far)?);
             }
             for (theirs, failures) in added {
                 tools.extend(Vec::from_iter(

@@ -3,7 +3,6 @@
 use std::{cell::RefCell, path::PathBuf, rc::Rc};
 
 use anyhow::Result;
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::templates::Templates;
@@ -13,7 +12,7 @@ use crate::{
     knowledge::Survey,
     mcp::{Servers, Surroundings},
     platform::files,
-    protocol::counted,
+    protocol::{counted, json},
     remote::{LOGIN_WAIT, Remote},
     traces::Tracer,
     workspace::Workspace,
@@ -58,19 +57,19 @@ impl Extras {
 
     /// Drops what would work on this machine's files, and takes on the far end's `reply` to the hello. Returns a
     /// remark on what was dropped.
-    pub fn go_abroad(&mut self, remote: &Rc<Remote>, reply: &Value) -> Result<Option<String>> {
+    pub fn go_abroad(&mut self, remote: &Rc<Remote>, reply: &Value, redactor: &Redactor) -> Result<Option<String>> {
         let servers = self.servers.0.extract_if(.., |server| server.spec.is_local()).count();
         let hooks = self.hooks.0.extract_if(.., |hook| !hook.moment.is_guard()).count();
         let tools = std::mem::replace(&mut self.templates, Templates::new(&[], &mut Vec::new())).names().len();
-        let link = remote.clone();
+        let (link, redactor) = (remote.clone(), redactor.clone());
         let courier: Courier = Rc::new(move |request| {
-            let link = link.clone();
+            let (link, request) = (link.clone(), redactor.redact_json(&request));
             Box::pin(
                 async move { link.line(LOGIN_WAIT, &|_| ()).await?.ask("hook", request, &Default::default()).await },
             )
         });
         self.hooks.borrow(&reply["hooks"], |moment| !moment.is_for_tools(), &courier)?;
-        (self.remote, self.survey) = (Some(remote.clone()), RefCell::new(Survey::deserialize(&reply["survey"])?));
+        (self.remote, self.survey) = (Some(remote.clone()), RefCell::new(json::read(&reply["survey"])?));
         let dropped = [(servers, "MCP program"), (hooks, "hook"), (tools, "command tool")];
         let dropped =
             Vec::from_iter(dropped.into_iter().filter(|it| it.0 > 0).map(|(count, noun)| counted(count, noun)));
@@ -83,8 +82,8 @@ impl Extras {
         }))
     }
 
-    pub async fn run_lent_hook(&self, request: &Value) -> Result<Value> {
-        self.hooks.run_lent(request, &self.workspace).await
+    pub async fn run_lent_hook(&self, request: &Value, is_lent: fn(Moment) -> bool) -> Result<Value> {
+        self.hooks.run_lent(request, is_lent, &self.workspace).await
     }
 
     /// Those of the workspace that run unasked. Resolved.

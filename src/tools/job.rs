@@ -46,7 +46,10 @@ fn prepare(arguments: Arguments, context: Context) -> Result<Action> {
     }
     let id = arguments.positive("id").ok_or_else(|| JOB.misuse("id is missing"))?;
     let found = all.iter().find(|background| background.id == id).cloned();
-    let Background { command, job, .. } = found.with_context(|| format!("There is no job {id}. {}", list(&all)))?;
+    let is_past = id <= context.workspace.shell.last_number();
+    let why = if is_past { " any more; jobs end with termigo or its connection" } else { "" };
+    let Background { command, job, .. } =
+        found.with_context(|| format!("There is no job {id}{why}. {}", list(&all)))?;
     let (subject, effects) = match action {
         "write" => (
             format!("write to `{command}`: {}", arguments.text("text")),

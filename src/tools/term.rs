@@ -21,7 +21,7 @@ const ACTIONS: &[&str] =
 pub const TERM: Tool = Tool {
     name: "term",
     aliases: "tmux pane repl interactive cli_agent",
-    description: "Drive an interactive terminal program (REPL, editor, debugger) or another coding agent's CLI in a tmux pane, which outlives this session. open starts a command, an agent with text as its task, or a shell. send types text and Enter, press sends keys, and both return the new output. read gives what is new since; screen gives the whole screen. Each waits until the program wants input, or as await or quiet_ms say. list also names the agents.",
+    description: "Drive an interactive terminal program (REPL, editor, debugger) or another coding agent's CLI in a tmux pane, which outlives this session. open starts a command, an agent with text as its task, or a shell. send types text and Enter, press sends keys, and both return the new output. Text of several lines is pasted, so give an editor its mode keys and Esc by press. read gives what is new since; screen gives the whole screen. Each waits until the program wants input, or as await or quiet_ms say. list also names the agents.",
     parameters: &[
         Parameter::required("action", Kind::Choice(ACTIONS)),
         Parameter::optional("pane", Kind::Text).about("Its id, such as %3, or its title").or("session target pane_id"),
@@ -48,7 +48,7 @@ fn prepare(arguments: Arguments, context: Context) -> Result<Action> {
         arguments.positive("timeout").map(Duration::from_secs),
     )?;
     let (mut start, mut pressed) = (agents::Start::default(), Vec::new());
-    let mut effects = vec![Effect::Pane { changes: !["list", "read", "screen"].contains(&action), is_foreign: false }];
+    let mut effects = vec![Effect::Pane { changes: action == "close", is_foreign: false }];
     let what = match action {
         "open" => {
             let line = match (arguments.filled_text("agent"), arguments.filled_text("command")) {
@@ -140,7 +140,7 @@ fn report(pane: &Pane, seen: Seen, wait: &Wait, context: &Context) -> Output {
     let state = match (seen.ending, seen.exit_code) {
         (_, Some(code)) => format!("has exited with code {code}"),
         (Ending::Exit, None) => "has exited".into(),
-        (Ending::Timeout, _) if wait.limit.is_zero() => "is open".into(),
+        (Ending::NoWait, _) => "is open".into(),
         (Ending::Timeout, _) => format!("is not there yet after {} s; read waits on", wait.limit.as_secs()),
         (Ending::End, _) => "is at its prompt".into(),
         (Ending::Quiet, _) => "is quiet".into(),

@@ -4,7 +4,10 @@ use std::{fs, path::Path};
 
 use serde_json::Value;
 
-use crate::platform::{self, files};
+use crate::{
+    platform::{self, files},
+    protocol::json,
+};
 
 const MAX_MANIFEST_BYTES: u64 = 1 << 20;
 const MAX_LOOKED_AT: usize = 2000;
@@ -116,7 +119,7 @@ fn cargo(folder: &Folder) -> Found {
 
 fn node(folder: &Folder) -> Found {
     let text = folder.text("package.json").unwrap_or_default();
-    let package: Value = serde_json::from_str(&text).unwrap_or_default();
+    let package: Value = json::parse(&text).unwrap_or_default();
     let locks = [("pnpm-lock.yaml", "pnpm"), ("yarn.lock", "yarn"), ("bun.lock", "bun"), ("bun.lockb", "bun")];
     let runner = locks.into_iter().find(|(lock, _)| folder.has(lock)).map_or("npm", |(_, runner)| runner);
     // `npm init` writes a test that only fails.

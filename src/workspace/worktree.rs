@@ -3,6 +3,7 @@
 
 use std::{
     path::{Path, PathBuf},
+    process,
     time::Duration,
 };
 
@@ -43,11 +44,13 @@ const STAGE: &str = r#"git -C "$tree" add -A
 git -C "$tree" --literal-pathspecs add -f --pathspec-from-file=- --pathspec-file-nul 2>/dev/null
 git -C "$tree" ls-files --others --ignored --exclude-standard --directory --no-empty-directory | head -n 8"#;
 
-/// Prints what has changed. git refuses to remove a worktree that holds more than the commit does.
-const CLOSE: &str = r#"git -C "$tree" diff --cached --quiet || git -C "$tree" commit -q -m "Work of a sub-agent"
+const COMMIT: &str = r#"git -C "$tree" diff --cached --quiet || git -C "$tree" commit -q -m "Work of a sub-agent"
 git update-ref "refs/heads/$branch" "$(git -C "$tree" rev-parse HEAD)"
-git worktree remove "$tree"
-if git diff --quiet "$base" "$branch"; then git branch -q -D "$branch"; else git diff --stat=60 "$base" "$branch"; fi"#;
+git diff --stat=60 "$base" "$branch""#;
+
+/// git refuses to remove a worktree that holds more than the commit does.
+const REMOVE: &str = r#"git worktree remove "$tree"
+if git diff --quiet "$base" "$branch"; then git branch -q -D "$branch"; fi"#;
 
 #[derive(serde::Serialize, serde::Deserialize)]
 pub struct Worktree {
@@ -57,6 +60,8 @@ pub struct Worktree {
     pub root: PathBuf,
     pub branch: String,
     pub base: String,
+    /// The process that has seen all that was written in it. A far end is another after a break.
+    witness: u32,
 }
 
 impl Workspace {
@@ -67,7 +72,14 @@ impl Workspace {
         let folder = files::resolve(&self.home.join("worktrees")).join(name);
         folder.parent().map_or(Ok(()), files::create_private_folder)?;
         let root = folder.join(self.root.strip_prefix(&top)?).components().collect();
-        let mut worktree = Worktree { top, folder, root, branch: format!("termigo/{name}"), base: base.into() };
+        let mut worktree = Worktree {
+            top,
+            folder,
+            root,
+            branch: format!("termigo/{name}"),
+            base: base.into(),
+            witness: process::id(),
+        };
         let untracked = self.git(&worktree, UNTRACKED, "", MAX_LIST_BYTES).await?;
         // A name that ends in a slash is a repository of its own.
         let is_wanted = |name: &&str| {
@@ -89,9 +101,17 @@ impl Workspace {
         let written: String = written.iter().filter(is_there).map(|path| format!("{}\0", path.display())).collect();
         let close = async {
             let ignored = self.git(worktree, STAGE, &written, MAX_SUMMARY_BYTES).await?.replace('\n', " ");
+            let changes = self.git(worktree, COMMIT, "", MAX_SUMMARY_BYTES).await?;
+            if !ignored.is_empty() && worktree.witness != process::id() {
+                return Ok((
+                    changes,
+                    format!("\nFiles that git ignores stay in {}: {ignored}", worktree.folder.display()),
+                ));
+            }
+            self.git(worktree, REMOVE, "", MAX_SUMMARY_BYTES).await?;
             let dropped =
                 (!ignored.is_empty()).then(|| format!("\nIgnored files of its commands were not kept: {ignored}"));
-            anyhow::Ok((self.git(worktree, CLOSE, "", MAX_SUMMARY_BYTES).await?, dropped.unwrap_or_default()))
+            anyhow::Ok((changes, dropped.unwrap_or_default()))
         };
         close.await.with_context(|| format!("its work stays in {}", worktree.folder.display()))
     }

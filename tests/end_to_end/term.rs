@@ -109,6 +109,15 @@ fn the_delta_is_right_after_scrolling_a_full_history_redraws_and_a_resize() {
         assert_eq!(desk.run(pane, "printf '\\e[H\\e[2J\\e[3J'; seq 3"), "1\n2\n3\n$");
     }
 
+    for _ in 0..2 {
+        assert_eq!(desk.run(pane, "printf '\\e[H\\e[2J\\e[3J'; seq 100"), numbers(100) + "$");
+    }
+    desk.output("capture", pane, &["--new"]);
+    desk.output("send", pane, &["--text", "sleep 0.2; echo la''te; echo >over", "--timeout", "0"]);
+    desk.0.await_line("over");
+    desk.output("send", pane, &["--text", "echo next", "--await", "^next"]);
+    assert_has(desk.output("capture", pane, &["--new", "--until-end"]), "late\n");
+
     let redraw = "printf 'a 0\\nb 0\\nc 0\\n'; read -s; printf '\\e[2Ab 9\\n\\n'; read -s";
     assert_eq!(desk.output("send", pane, &["--text", redraw, "--await", "c 0"]), "a 0\nb 0\nc 0");
     assert_eq!(desk.output("press", pane, &["--key", "enter", "--await", "9"]), "b 9");
@@ -198,6 +207,7 @@ fn the_model_needs_approval_and_its_panes_outlive_it() {
     assert_has(desk.0.turn(&["--yolo", "--deny", "Bash(touch:*)"], [send("work", "touch made")]).err(0), "denies it");
     assert_has(desk.0.turn(&["--yolo", "--mode", "plan"], [send("work", "touch made")]).err(0), "read-only");
     assert!(!desk.0.has("made"));
+    assert_has(desk.0.turn(&[], [term(json!({"action": "close", "pane": "work"}))]).err(0), "ends the pane's program");
     desk.0.ok(send("work", "touch made"));
     assert_has(desk.0.slash("/undo"), "Removed made");
 
@@ -231,4 +241,21 @@ fn another_agent_gets_a_task_and_a_follow_up() {
     assert_lacks(run.ok(1), "Fixed the parser.");
     assert_has(run.err(2), "codex, colleague, gemini");
     [task, "now add\\na test"].iter().for_each(|sent| assert_has(other.server.last().raw, sent));
+}
+
+#[test]
+fn no_echo_is_awaited_and_no_question_is_taken_for_the_end() {
+    let desk = Desk::new();
+    let pane = desk.shell();
+    desk.output("send", &pane, &["--text", "echo busy; sleep 0.5", "--await", "busy"]);
+    let output = desk.output("send", &pane, &["--text", "sleep 0.3; echo BUILT", "--await", "BUILT"]);
+    assert_eq!(output.trim_end_matches("\n$"), "BUILT");
+    desk.output("capture", &pane, &["--until-end"]);
+    let asking = "printf 'Sure? [y/N] '; read -n1";
+    desk.exits(1, &["send", "--session", &pane, "--text", asking, "--until-end", "--timeout", "0.5"]);
+
+    let python = desk.open(&["--command", "PYTHON_BASIC_REPL=1 python3 -q", "--await", ">>> $"]);
+    let output =
+        desk.output("send", &python, &["--text", "import time\ntime.sleep(0.4)\nprint('OK')", "--await", "OK"]);
+    assert_eq!(output.trim_end_matches("\n>>>").trim(), "OK");
 }

@@ -19,6 +19,9 @@ use crate::{
     tools::{self, Output, Post},
 };
 
+const MAY_HAVE_RUN: &str =
+    "This may have run, in whole or in part, and is not repeated. Look at how things stand before you try again.";
+
 /// A call's tool and subject, and when it began if that is traced.
 type Started = (String, String, Option<Timestamp>);
 
@@ -60,9 +63,7 @@ impl Agent {
                         Some((again, left)) if !left.is_empty() => format!("No result: {again}."),
                         _ => continue,
                     },
-                    _ => format!(
-                        "No result: {lost}, which ends its commands. This may have run, in whole or in part, and is not repeated. Look at how things stand before you try again."
-                    ),
+                    _ => format!("No result: {lost}, which ends its commands. {MAY_HAVE_RUN}"),
                 };
                 self.close_call(&call, Output::error(lost).summed_up("connection lost"))?;
             }
@@ -102,7 +103,11 @@ impl Agent {
             Err(error) if !cancel.is_cancelled() => (format!("Not run: {error:#}"), Err(error)),
             _ => (NOT_RUN.into(), Ok(None)),
         };
-        left.iter().try_for_each(|call| self.close_call(call, Output::refusal(&why))).and(outcome)
+        let output = |call: &ToolCall| match open.started.borrow().contains_key(&call.id) {
+            true => Output::error(format!("No result. {MAY_HAVE_RUN}")),
+            false => Output::refusal(&why),
+        };
+        left.iter().try_for_each(|call| self.close_call(call, output(call))).and(outcome)
     }
 
     fn close_call(&self, call: &ToolCall, output: Output) -> Result<()> {

@@ -4,22 +4,17 @@ use std::rc::Rc;
 
 use anyhow::{Result, bail};
 use futures_util::FutureExt;
-use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, json, to_value};
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::Stance;
 use crate::{
     agent::{Agent, Parts, Queue},
-    protocol::{Lenient, Message, Prompt, ToolCall},
+    protocol::{Lenient, Message, Prompt, ToolCall, json},
     provider::Finish,
     store::Session,
     tools::{self, User},
 };
-
-fn read<T: DeserializeOwned>(value: &Value) -> Result<T> {
-    Ok(Deserialize::deserialize(value)?)
-}
 
 impl Agent {
     /// The twin of a sub-agent.
@@ -73,34 +68,36 @@ impl Agent {
             }
             "attach" => {
                 let mut prompt = Prompt::default();
-                self.attach_files(&read::<Vec<_>>(&details[0])?, details[1] == true, &mut prompt, cancel).await?;
-                to_value((prompt, self.workspace.take_newly_seen()))?
+                self.attach_files(&json::read::<Vec<_>>(&details[0])?, details[1] == true, &mut prompt, cancel).await?;
+                json::value(&(prompt, self.workspace.take_newly_seen()))?
             }
-            "tools" => json!(tools::added_entries(text(0), &self.context("", cancel)).await),
-            "shelves" => json!(self.shelves(cancel).await?),
-            "revise" => json!(self.revise(details[0] == true, false, read(&details[1])?).await?),
+            "tools" => json::value(&tools::added_entries(text(0), &self.context("", cancel)).await)?,
+            "shelves" => json::value(&self.shelves(cancel).await?)?,
+            "revise" => json::value(&self.revise(details[0] == true, false, json::read(&details[1])?).await?)?,
             "checks" => self.checks(cancel).await?.into(),
-            "clear_checks" => self.clear_checks(read(details)?, cancel).await?.into(),
-            "verify" => json!(self.verify(details["id"].text(), read(&details["commands"])?, cancel).await?),
+            "clear_checks" => self.clear_checks(json::read(details)?, cancel).await?.into(),
+            "verify" => {
+                json::value(&self.verify(details["id"].text(), json::read(&details["commands"])?, cancel).await?)?
+            }
             "end" => {
                 self.auto.reset();
                 self.end_checkpoint().map(Value::from).await
             }
             "settle" => self.settle(text(0).into()).map(Value::from).await,
-            "kept" => self.kept(read(details)?).await?.into(),
+            "kept" => self.kept(json::read(details)?).await?.into(),
             "snapshot" => self.snapshot().await?.into(),
-            "plan" => self.plan_way_back(read(&details[0])?, read(&details[1])?).await?.into(),
-            "follow" => to_value(self.follow_plan().await?.readable())?,
-            "finish" => to_value(self.follow_record(text(0).into()).await?.readable())?,
-            "diff" => self.recorded_diff(read(details)?).await?.into(),
+            "plan" => self.plan_way_back(json::read(&details[0])?, json::read(&details[1])?).await?.into(),
+            "follow" => json::value(&self.follow_plan().await?.readable())?,
+            "finish" => json::value(&self.follow_record(text(0).into()).await?.readable())?,
+            "diff" => self.recorded_diff(json::read(details)?).await?.into(),
             "git_diff" => self.uncommitted_diff().await?.into(),
             "reserve" => {
                 let last = self.workspace.shell.last_number();
                 self.workspace.shell.count_on_from(last.saturating_add(details[0].count()));
                 last.into()
             }
-            "open_worktree" => to_value(self.open_worktree(text(0), text(1), text(2), cancel).await?)?,
-            "close_worktree" => json!(self.close_worktree(&read(details)?).await?),
+            "open_worktree" => json::value(&self.open_worktree(text(0), text(1), text(2), cancel).await?)?,
+            "close_worktree" => json::value(&self.close_worktree(&json::read(details)?).await?)?,
             "dismiss" => self.workspace.shell.stop_own_jobs().map(Value::from).await,
             "jobs" => self.record_jobs()?.into(),
             "stop_job" => self.stop_job(details[0].count()).await?.into(),

@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use super::Agent;
 use crate::{
     checkpoint::Checkpoints,
-    protocol::{Activity, Approval, Mode},
+    protocol::{Activity, Approval, Mode, json},
     remote::{Address, Line, Lost, Remote},
     store::Entry,
     tools::Kit,
@@ -33,6 +33,8 @@ const REPEATABLE: [&str; 11] =
 
 /// A slash command has no row that says that it waits.
 const COMMAND_PATIENCE: Duration = Duration::from_secs(5);
+
+const STOPPING_WAIT: Duration = Duration::from_millis(700);
 
 /// What the agents of one session know of the far end.
 #[derive(Default)]
@@ -54,6 +56,8 @@ pub(super) struct Twin {
     /// The connection over which it has learnt which files the model has seen.
     pub briefed_on: Cell<u64>,
     calls: calls::Open,
+    /// Of the last errand of a turn. It withdraws a question without waiting for the host.
+    interrupt: RefCell<CancellationToken>,
     questions: RefCell<HashMap<u64, CancellationToken>>,
 }
 
@@ -137,6 +141,7 @@ impl Agent {
 
     /// Within a turn, which waits for the host as it would for the model.
     pub(super) async fn await_far(&self, errand: &str, details: Value, cancel: &CancellationToken) -> Result<Value> {
+        self.twin.interrupt.replace(cancel.clone());
         Box::pin(self.send(errand, details, self.offline_wait().unwrap_or_default(), cancel)).await
     }
 
@@ -152,18 +157,31 @@ impl Agent {
         loop {
             let line = self.line(patience, cancel).await?;
             self.listen();
-            request["stance"] = json!(self.stance(&line));
-            match line.ask("errand", request.clone(), cancel).await {
+            request["stance"] = json::value(&self.stance(&line))?;
+            let replied = tokio::select! {
+                biased;
+                replied = line.ask("errand", request.clone(), cancel) => replied,
+                never = self.acknowledge(cancel) => never,
+            };
+            match replied {
                 Err(error) if error.is::<Lost>() && std::mem::take(&mut may_repeat) => {}
                 replied => return Ok(self.take_in(replied?, cancel)),
             }
         }
     }
 
+    /// An interrupt must not seem unheard while the host is slow.
+    async fn acknowledge(&self, cancel: &CancellationToken) -> Result<Value> {
+        cancel.cancelled().await;
+        tokio::time::sleep(STOPPING_WAIT).await;
+        self.user.notice("stopping; the host has not answered yet");
+        std::future::pending().await
+    }
+
     fn take_in(&self, mut reply: Value, cancel: &CancellationToken) -> Value {
         (reply["has_changed"] == true).then(|| self.main().auto.note_change());
         (reply["ends_turn"] == true).then(|| cancel.cancel());
-        if let Ok(survey) = Deserialize::deserialize(&reply["survey"]) {
+        if let Ok(survey) = json::read(&reply["survey"]) {
             self.shared.extras.survey.replace(survey);
         }
         reply["value"].take()

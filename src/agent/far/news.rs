@@ -1,16 +1,16 @@
 //! What a twin says while it works. The host may be a stranger's, so it gets a say only in the calls that it was sent.
 
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use anyhow::Result;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::task::spawn_local;
 
 use crate::{
     agent::{Agent, ShownDiff},
+    hooks::Moment,
     jsonrpc::{FAILED, Fault, Reply},
-    protocol::{Answer, Event, Lenient, Message, Question, Report, counted},
+    protocol::{Answer, Event, Lenient, Message, Question, Report, counted, json},
     store::Entry,
 };
 
@@ -29,23 +29,32 @@ impl Agent {
         let is_ours = params["session"] == self.session.borrow().header.id;
         let agent = self.shared.far.agents.borrow().get(&params["number"].count()).and_then(|agent| agent.upgrade());
         match method {
-            "hook" => {
-                let (extras, request) = (self.shared.extras.clone(), params.clone());
-                let run =
-                    async move { extras.run_lent_hook(&request).await.map_err(|error| Fault::new(FAILED, error)) };
-                return Some(Box::pin(run));
+            "hook" if self.awaits_calls() => {
+                let request = params.clone();
+                return Some(Box::pin(async move {
+                    let outcome = self.shared.extras.run_lent_hook(&request, Moment::is_for_tools).await;
+                    outcome.map(|it| self.user.redactor.redact_json(&it)).map_err(|error| Fault::new(FAILED, error))
+                }));
+            }
+            "back" => {
+                params["notices"].items().iter().for_each(|it| self.user.notice(format!("on the host: {}", it.text())))
             }
             "lost" => self.note_break(),
-            "event" if is_ours => agent?.hear(Event::deserialize(&params["said"]).ok()?),
+            "event" if is_ours => agent?.hear(json::read(&params["said"]).ok()?),
             "entry" if is_ours => {
                 let agent = agent.unwrap_or(self);
-                let error = agent.enter(Entry::deserialize(&params["said"]).ok()?).err()?;
+                let error = agent.enter(json::read(&params["said"]).ok()?).err()?;
                 agent.twin.calls.trouble.set(Some(error));
                 agent.twin.calls.stop.borrow().cancel();
             }
             _ => {}
         }
         None
+    }
+
+    fn awaits_calls(&self) -> bool {
+        let (far, is_awaiting) = (&self.shared.far, |agent: Rc<Self>| !agent.twin.calls.awaited.borrow().is_empty());
+        far.is_engaged.get() || far.agents.borrow().values().filter_map(Weak::upgrade).any(is_awaiting)
     }
 
     fn note_break(&self) {
@@ -114,8 +123,9 @@ impl Agent {
             let _lap = self.stopwatch.lap(|tally| &mut tally.questions_ms);
             self.user.ask(question, &settled).await
         };
+        let interrupt = self.twin.interrupt.borrow().clone();
         let withdraw = async {
-            line.peer.gone.cancelled().await;
+            interrupt.run_until_cancelled(line.peer.gone.cancelled()).await;
             settled.cancel();
             std::future::pending().await
         };
@@ -124,7 +134,8 @@ impl Agent {
             never = withdraw => never,
         };
         self.twin.questions.borrow_mut().retain(|_, settled| !settled.is_cancelled());
-        line.tell("answer", json!([self.number, id, answer.unwrap_or(Answer::No { comment: String::new() })])).await;
+        let answer = answer.or((!is_fair).then(|| Answer::No { comment: String::new() }))?;
+        line.tell("answer", json!([self.number, id, answer])).await;
         Some(())
     }
 }

@@ -14,7 +14,7 @@ use crate::{
     host::{self, Search, Sessions},
     protocol::{
         About, Answer, Entry, Event, Lenient, Listing, Mode, Op, Query, Refusal, RefusalKind::Missing, Report,
-        StopReason,
+        StopReason, json,
     },
 };
 
@@ -357,7 +357,7 @@ async fn ending(mut feed: host::Feed) -> Result<Value, Failure> {
         {
             Event::Error { message } => error = message,
             event @ Event::End { stop_reason, .. } => {
-                let mut end = json!(event);
+                let mut end = json::value(&event).unwrap_or_default();
                 if matches!(stop_reason, StopReason::Error | StopReason::Refusal) {
                     end["error"] = error.into();
                 }
@@ -377,7 +377,7 @@ async fn events_so_far(mut feed: host::Feed) -> Value {
                 return json!({"events": events, "last_id": last_id, "has_more": false});
             }
             bytes += frame.json.len();
-            events.extend(serde_json::from_str::<Value>(frame.json));
+            events.extend(json::parse::<Value>(frame.json));
         }
         if bytes > MAX_LISTED_EVENT_BYTES && last_id > 0 {
             break;

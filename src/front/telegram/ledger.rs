@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{auth, platform::files};
+use crate::{auth, platform::files, protocol::json};
 
 pub const CODE_MINUTES: i64 = 10;
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -69,9 +69,8 @@ impl Ledger {
     }
 
     pub fn read(&self, chat: i64) -> Result<Record> {
-        let read = || {
-            anyhow::Ok(serde_json::from_str(&files::read_text(&self.path(chat), MAX_FILE_BYTES)?.unwrap_or_default())?)
-        };
+        let read =
+            || anyhow::Ok(json::parse(&files::read_text(&self.path(chat), MAX_FILE_BYTES)?.unwrap_or_default())?);
         read()
             .with_context(|| format!("cannot read {}; delete it, and pair that chat again", self.path(chat).display()))
     }

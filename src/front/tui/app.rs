@@ -154,6 +154,7 @@ impl App {
             let in_home = platform::user_home()
                 .and_then(|home| Some(std::path::Path::new(workspace).strip_prefix(home).ok()?.to_owned()));
             let folder = in_home.map_or(workspace.into(), |rest| format!("~/{}", rest.display()));
+            let folder = workspace.strip_prefix("ssh://").map_or(folder, |rest| rest.replacen('/', ":/", 1));
             let name = Line::of("termigo", Role::Accent.bold())
                 .and(concat!(" ", env!("CARGO_PKG_VERSION"), " in "), Role::Dim);
             let room = self.feed.columns.saturating_sub(name.width());

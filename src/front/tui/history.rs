@@ -7,7 +7,7 @@ use std::{
     rc::Rc,
 };
 
-use crate::platform::files;
+use crate::{platform::files, protocol::json};
 
 /// Past this the older half is dropped.
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -31,7 +31,7 @@ impl History {
     pub fn entries(&mut self) -> &[String] {
         if !std::mem::replace(&mut self.is_loaded, true) {
             let stored = self.read();
-            let all = stored.lines().filter_map(|line| serde_json::from_str(line).ok()).chain(self.entries.drain(..));
+            let all = stored.lines().filter_map(|line| json::parse(line).ok()).chain(self.entries.drain(..));
             let mut seen = std::collections::HashSet::new();
             let mut entries: Vec<_> =
                 all.rev().filter(|entry: &String| seen.insert(files::digest_of(entry.as_bytes()))).collect();

@@ -3,7 +3,6 @@
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -14,7 +13,7 @@ use crate::{
     host::{Host, open::Opener},
     mcp::{Servers, manage},
     plugins::Manager,
-    protocol::{Choice, Event, Lenient, Report, words::arguments_in},
+    protocol::{Choice, Event, Lenient, Report, json, words::arguments_in},
     store::Manner,
     tools::Asker,
 };
@@ -42,7 +41,7 @@ pub(super) async fn mcp(host: &Host, argument: &str) -> Result<Report> {
     } else if argument.is_empty() && !servers.0.is_empty() {
         host.user.show(Event::Report { report: manage(servers, argument, &person(host)).await? });
     }
-    Ok(Report::deserialize(&agent.ask_far("mcp", json!([argument])).await?)?)
+    Ok(json::read(&agent.ask_far("mcp", json!([argument])).await?)?)
 }
 
 /// At the far end, where nobody can sign in.
@@ -55,7 +54,7 @@ pub(in crate::host) async fn run_for_servers(
 ) -> Result<Value> {
     let (servers, person) = (&opener.extras.servers, Asker::of(&twin.user, &opener.services, Some(cancel)));
     Ok(match errand {
-        "mcp" => json!(manage(servers, details[0].text(), &person).await?),
+        "mcp" => json::value(&manage(servers, details[0].text(), &person).await?)?,
         _ => fetch_prompt(servers, details[0].text(), details[1].text(), &person).await?.into(),
     })
 }

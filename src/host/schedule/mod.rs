@@ -25,7 +25,7 @@ use tokio::io::{Interest, unix::AsyncFd};
 use super::{Link, Sessions, door};
 use crate::{
     platform::{await_descriptors, files, in_background, in_passing},
-    protocol::{About, Entry, Query, gist},
+    protocol::{About, Entry, Query, gist, json},
 };
 use when::Repeat;
 
@@ -58,7 +58,7 @@ pub fn read(home: &Path) -> Result<Vec<Job>> {
     let path = home.join("schedule.json");
     let read = || {
         let text = files::read_text(&path, MAX_FILE_BYTES)?;
-        let Schedule { version, jobs } = text.map_or(Ok(Schedule::default()), |text| serde_json::from_str(&text))?;
+        let Schedule { version, jobs } = text.map_or(Ok(Schedule::default()), |text| json::parse(&text))?;
         anyhow::ensure!(version <= VERSION, "a newer termigo wrote it");
         Ok(jobs)
     };

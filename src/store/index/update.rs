@@ -8,7 +8,7 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 use super::words;
 use crate::{
     platform::files,
-    protocol::{Message, clip, gist},
+    protocol::{Message, clip, gist, json},
     store::{
         entry::{Entry, Header, Line},
         find::Found,
@@ -127,7 +127,7 @@ fn read_on(database: &Connection, row: &mut Row, log: &Found) -> Result<()> {
 /// Prompts, answers and names; not what tools printed.
 fn said(row: &mut Row, line: &[u8]) -> Option<String> {
     let Ok(Line { entry, .. }) = serde_json::from_slice::<Line<Entry>>(line) else {
-        row.workspace = serde_json::from_str::<Header>(&files::decode(line)).ok()?.workspace;
+        row.workspace = json::parse::<Header>(&files::decode(line)).ok()?.workspace;
         return None;
     };
     match entry {
