@@ -39,7 +39,7 @@ def serve_once(listener: socket.socket, config: Path, round_trip: float) -> None
     sshd = shutil.which("sshd", path="/usr/sbin:/usr/bin") or "sshd"
     threading.Thread(target=delay, args=(near, far, round_trip / 2), daemon=True).start()
     threading.Thread(target=delay, args=(far, near, round_trip / 2), daemon=True).start()
-    subprocess.run([sshd, "-i", "-f", config], stdin=its, stdout=its, check=False)
+    subprocess.run([sshd, "-i", "-f", config], stdin=its.fileno(), stdout=its.fileno(), check=False)
 
 
 class Remote(Bench):

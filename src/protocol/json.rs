@@ -1,5 +1,4 @@
-//! JSON by way of bytes alone. serde compiles a type anew for each kind of source and target, which adds up to a
-//! twentieth of the binary.
+//! JSON by way of bytes alone. serde compiles a type anew for each kind of source and target, which shows in the binary's size.
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Result, Value};
