@@ -31,11 +31,13 @@ pub fn digest(text: &str) -> u32 {
 }
 
 impl Mark {
-    /// Where its screen starts among lines that have been wrapped anew.
+    /// Where its screen starts, by text alone. Of places that fit alike the last is taken, so that nothing old counts as new.
     pub fn locate(&self, lines: &[String]) -> usize {
         let digests = Vec::from_iter(lines.iter().map(|line| digest(line)));
-        let run = |at: &usize| digests[*at..].iter().zip(&self.lines).take_while(|(now, then)| now == then).count();
-        (0..lines.len()).rev().max_by_key(run).filter(|at| run(at) > 0).unwrap_or(0)
+        // A prompt has been typed at since.
+        let settled = &self.lines[..self.lines.len().saturating_sub(self.prompt.iter().count())];
+        let run = |at: &usize| digests[*at..].iter().zip(settled).take_while(|(now, then)| now == then).count();
+        (0..lines.len()).max_by_key(run).filter(|at| run(at) > 0).unwrap_or(0)
     }
 
     /// `lines` start where its screen did. `typed` is text whose echo is to go.

@@ -6,6 +6,7 @@ mod delta;
 mod find;
 pub mod keys;
 mod tmux;
+mod wait;
 mod watch;
 
 use std::{fmt, path::Path, time::Duration};
@@ -16,7 +17,7 @@ use tokio::time::sleep;
 
 pub use find::{Pane, Selector};
 pub use tmux::Tmux;
-pub use watch::{Ending, Seen, Since, Wait};
+pub use wait::{Ending, Seen, Since, Wait};
 use watch::{Terminal, Watch};
 
 use crate::platform::{self, files};

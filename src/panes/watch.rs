@@ -8,19 +8,15 @@ use nix::{
     libc,
     sys::termios::{LocalFlags, tcgetattr},
 };
-use regex::{Regex, RegexBuilder};
-use serde::Serialize;
+use regex::Regex;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
-    FailureKind, Pane, Tmux,
+    Ending, Pane, Seen, Since, Tmux, Wait,
     control::{Control, GONE},
     delta::{Mark, digest, is_prompt_end},
 };
 use crate::protocol::words::has_word;
-
-const DEFAULT_WAIT: Duration = Duration::from_secs(30);
-const MAX_WAIT: Duration = Duration::from_secs(24 * 3600);
 
 /// A prompt must stand this long, since a shell that has yet to start the command looks the same.
 const PROMPT_QUIET: Duration = Duration::from_millis(40);
@@ -41,77 +37,6 @@ const SHELLS: &str = "bash zsh fish ksh mksh ash sh nu";
 /// The pane's options that hold its marks.
 const SENT: &str = "@termigo_sent";
 const READ: &str = "@termigo_read";
-
-/// The first of these that comes ends the wait. With none given, it lasts until the program seems to want input.
-pub struct Wait {
-    pub pattern: Option<Regex>,
-    pub quiet: Option<Duration>,
-    pub until_end: bool,
-    pub limit: Duration,
-}
-
-impl Default for Wait {
-    fn default() -> Self {
-        Self { pattern: None, quiet: None, until_end: false, limit: DEFAULT_WAIT }
-    }
-}
-
-impl Wait {
-    pub fn new(
-        pattern: Option<&str>,
-        quiet: Option<Duration>,
-        until_end: bool,
-        limit: Option<Duration>,
-    ) -> Result<Self> {
-        let pattern = pattern.map(|pattern| RegexBuilder::new(pattern).multi_line(true).build()).transpose();
-        let pattern = pattern.map_err(|error| FailureKind::Usage.because(format!("cannot await that: {error}")))?;
-        Ok(Self { pattern, quiet, until_end, limit: limit.unwrap_or(DEFAULT_WAIT).min(MAX_WAIT) })
-    }
-
-    pub fn is_specific(&self) -> bool {
-        self.pattern.is_some() || self.quiet.is_some() || self.until_end
-    }
-
-    /// Whether it ended with something else than was asked for.
-    pub fn is_unmet_by(&self, ending: Ending) -> bool {
-        (ending == Ending::Timeout && self.is_specific())
-            || (ending == Ending::Exit && self.pattern.is_some() && !self.until_end)
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Since {
-    /// The screen, and so many rows above it.
-    Screen(u32),
-    Start,
-    LastSend,
-    LastRead,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Ending {
-    Pattern,
-    Quiet,
-    /// The prompt is back.
-    End,
-    Exit,
-    Timeout,
-    /// There was none.
-    NoWait,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Seen {
-    pub output: String,
-    #[serde(rename = "endedBy")]
-    pub ending: Ending,
-    pub exit_code: Option<i64>,
-    pub is_full_screen: bool,
-    /// Its start has left tmux's history.
-    pub is_truncated: bool,
-}
 
 /// What the kernel knows of a pane.
 pub(super) struct Terminal {
@@ -258,26 +183,27 @@ impl<'a> Watch<'a> {
         Ok(None)
     }
 
-    /// With whether its start is lost. `None` if the pane has scrolled since `now`.
-    async fn output(&mut self, now: &Look) -> Result<Option<(String, bool)>> {
+    /// With whether its start is lost.
+    async fn output(&mut self, now: &Look) -> Result<(String, bool)> {
         let (history, is_screen) = (now.mark.history, matches!(self.since, Since::Screen(_)));
         if now.mark.is_full_screen {
             let is_change = self.mark.is_full_screen && !is_screen;
-            return Ok(Some((
+            return Ok((
                 if is_change { self.mark.changes(&now.screen).join("\n") } else { now.screen.join("\n") },
                 false,
-            )));
+            ));
         }
-        let row = match self.since {
+        let mut row = match self.since {
             Since::Screen(above) => Some(history - i64::from(above)),
             _ if self.control.has_wiped.get() => Some(0),
             _ => self.marked_row(now).await?,
         };
         let above = history - row.unwrap_or(0).max(0);
-        let [numbers, lines] =
+        let [numbers, mut lines] =
             self.control.ask([self.numbers(), self.rows(&format!("-J -S -{}", above.min(MAX_ROWS)))]).await?;
         if numbers.concat().split(' ').next() != Some(&history.to_string()) && !is_screen {
-            return Ok(None);
+            // It scrolls faster than it is asked, so only its text tells where the mark is.
+            (row, [lines]) = (None, self.control.ask([self.rows(&format!("-J -S -{MAX_ROWS}"))]).await?);
         }
         let lines = tidied(lines, now.exit.is_some());
         let start = row.map_or_else(|| self.mark.locate(&lines), |_| 0);
@@ -290,7 +216,12 @@ impl<'a> Watch<'a> {
             true => lines[start..].join("\n"),
             false => self.mark.news(&lines[start..], &self.echo).join("\n"),
         };
-        Ok(Some((output, is_lost || above > MAX_ROWS)))
+        Ok((output, is_lost || above > MAX_ROWS))
+    }
+
+    /// Since the last look began.
+    fn has_printed(&self) -> bool {
+        self.control.printed.has_changed().unwrap_or(false)
     }
 
     fn leaves_nothing_unread(&self, now: &Mark) -> bool {
@@ -343,7 +274,7 @@ impl<'a> Watch<'a> {
                 Err(error) if error.to_string().contains(GONE) => return Ok(seen),
                 read => read?,
             };
-            let is_whole = output.map(|output| (seen.output, seen.is_truncated) = output).is_some();
+            (seen.output, seen.is_truncated) = output;
             (seen.is_full_screen, seen.exit_code) = (now.mark.is_full_screen, now.exit.flatten());
             // The space after a prompt is not kept.
             let matches =
@@ -355,22 +286,14 @@ impl<'a> Watch<'a> {
             let due = self.ending(&now, wait).map(|(ending, quiet)| {
                 (ending, quiet.max(KEYS_QUIET * u32::from(is_unanswered && wait.quiet.is_none())))
             });
-            let ending = match due {
+            // Its status comes a moment after its terminal has closed, and never for a signal.
+            let is_over = now.exit.map(|code| code.is_some() || exited.get_or_insert(looked).elapsed() >= STATUS_WAIT);
+            let ending = match (due, is_over) {
                 _ if wait.pattern.as_ref().is_some_and(matches) => Some(Ending::Pattern),
-                // Its status comes a moment after its terminal has closed, and never for a signal.
-                _ if now
-                    .exit
-                    .is_some_and(|code| code.is_some() || exited.get_or_insert(looked).elapsed() >= STATUS_WAIT)
-                    && is_whole =>
-                {
-                    Some(Ending::Exit)
-                }
-                Some((ending, needed)) if quiet >= needed && is_whole => Some(ending),
-                _ if wait.limit.is_zero() && is_whole && !wait.is_specific() && now.exit.is_none() => {
-                    Some(Ending::NoWait)
-                }
-                _ => (began.elapsed() >= wait.limit + MAX_PAUSE * u32::from(!is_whole || now.exit.is_some()))
-                    .then_some(Ending::Timeout),
+                (_, Some(is_over)) => is_over.then_some(Ending::Exit),
+                (Some((ending, needed)), _) if quiet >= needed && !self.has_printed() => Some(ending),
+                _ if wait.limit.is_zero() && !wait.is_specific() => Some(Ending::NoWait),
+                _ => (began.elapsed() >= wait.limit).then_some(Ending::Timeout),
             };
             if let Some(ending) = ending {
                 if self.leaves_nothing_unread(&now.mark) {

@@ -254,6 +254,10 @@ fn no_echo_is_awaited_and_no_question_is_taken_for_the_end() {
     let asking = "printf 'Sure? [y/N] '; read -n1";
     desk.exits(1, &["send", "--session", &pane, "--text", asking, "--until-end", "--timeout", "0.5"]);
 
+    let chatty = desk.open(&["--command", "yes tick", "--await", "tick"]);
+    assert_has(desk.output("capture", &chatty, &["--new", "--await", "tick", "--timeout", "20"]), "tick");
+    desk.exits(0, &["close", "--session", &chatty]);
+
     let python = desk.open(&["--command", "PYTHON_BASIC_REPL=1 python3 -q", "--await", ">>> $"]);
     let output =
         desk.output("send", &python, &["--text", "import time\ntime.sleep(0.4)\nprint('OK')", "--await", "OK"]);
