@@ -8,11 +8,12 @@ import bench_cases
 import bench_remote
 import bench_server
 import bench_sessions
+import bench_soak
 import bench_terminal
 
 
 def main(binary: str, *wanted: str) -> None:
-    for suite in (bench_cases, bench_terminal, bench_sessions, bench_server, bench_remote):
+    for suite in (bench_cases, bench_terminal, bench_sessions, bench_server, bench_remote, bench_soak):
         print("\n| case |", " | ".join(suite.COLUMNS), "|\n|" + " --- |" * (len(suite.COLUMNS) + 1))
         for name, case in suite.CASES.items():
             if not wanted or any(word in name for word in wanted):

@@ -6,6 +6,7 @@ mod shared_recordings;
 
 mod command_policy;
 mod edits;
+mod fuzz;
 mod layers;
 mod logs;
 mod streams;

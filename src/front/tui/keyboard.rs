@@ -66,9 +66,14 @@ pub enum Key {
 
 pub struct Keyboard {
     input: AsyncFd<Stdin>,
+    last_read: Instant,
+    decoder: KeyDecoder,
+}
+
+#[derive(Default)]
+pub struct KeyDecoder {
     /// The start of a key, or of the end of a paste.
     unread: Vec<u8>,
-    last_read: Instant,
     paste: Option<Vec<u8>>,
 }
 
@@ -76,30 +81,32 @@ impl Keyboard {
     pub fn new() -> io::Result<Self> {
         // SAFETY: standard input stays open for as long as the process runs.
         let input = unsafe { AsyncFd::register_with_interest(io::stdin(), Interest::READABLE) }?;
-        Ok(Self { input, unread: Vec::new(), last_read: Instant::now(), paste: None })
+        Ok(Self { input, last_read: Instant::now(), decoder: KeyDecoder::default() })
     }
 
     /// The keys that came together, or `None` once the terminal is gone. May be cancelled and called again.
     pub async fn next(&mut self) -> Option<Vec<Key>> {
-        let wait = match self.unread.as_slice() {
+        let wait = match self.decoder.unread.as_slice() {
             [b'\x1b'] => Some(ESCAPE_WAIT),
             [b'\x1b', ..] => Some(SEQUENCE_WAIT),
             _ => None,
         };
-        let length = match wait.filter(|_| self.paste.is_none()) {
+        let length = match wait.filter(|_| self.decoder.paste.is_none()) {
             None => self.fill().await?,
             Some(wait) => match timeout_at(self.last_read + wait, self.fill()).await {
                 Ok(length) => length?,
                 Err(_) => {
-                    return Some((mem::take(&mut self.unread).len() == 1).then_some(Key::Esc).into_iter().collect());
+                    return Some(
+                        (mem::take(&mut self.decoder.unread).len() == 1).then_some(Key::Esc).into_iter().collect(),
+                    );
                 }
             },
         };
         // The way out of a paste whose end was lost.
-        if self.paste.is_some() && length == 1 && self.unread.pop_if(|byte| *byte == 3).is_some() {
-            self.unread.extend(PASTE_END);
+        if self.decoder.paste.is_some() && length == 1 && self.decoder.unread.pop_if(|byte| *byte == 3).is_some() {
+            self.decoder.unread.extend(PASTE_END);
         }
-        Some(self.decode())
+        Some(self.decoder.push(&[]))
     }
 
     /// The descriptor stays blocking, since the user's shell shares it.
@@ -114,7 +121,7 @@ impl Keyboard {
             let mut bytes = [0; 4096];
             match read(stdin, &mut bytes) {
                 Ok(length @ 1..) => {
-                    self.unread.extend(&bytes[..length]);
+                    self.decoder.unread.extend(&bytes[..length]);
                     self.last_read = Instant::now();
                     return Some(length);
                 }
@@ -123,8 +130,11 @@ impl Keyboard {
             }
         }
     }
+}
 
-    fn decode(&mut self) -> Vec<Key> {
+impl KeyDecoder {
+    pub fn push(&mut self, bytes: &[u8]) -> Vec<Key> {
+        self.unread.extend(bytes);
         let (mut keys, mut rest) = (Vec::new(), self.unread.as_slice());
         loop {
             if let Some(paste) = &mut self.paste {

@@ -44,7 +44,9 @@ use tokio::{
 
 use app::{App, Effect};
 use history::History;
+pub use keyboard::KeyDecoder;
 use keyboard::{Keyboard, RECEIPT_REQUEST};
+pub use markdown::Markdown;
 use screen::{Live, Screen};
 pub use tty::{Raw, is_possible};
 
