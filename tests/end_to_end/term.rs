@@ -198,7 +198,10 @@ fn the_model_needs_approval_and_its_panes_outlive_it() {
     let open = || term(json!({"action": "open", "name": "work", "await": r"\$ $"}));
     let send = |pane: &str, text: &str| term(json!({"action": "send", "pane": pane, "text": text}));
     assert_has(desk.0.turn(&[], [open()]).err(0), "needs the user's approval");
-    assert_has(desk.0.turn(&["--yolo", "--sandbox", "workspace"], [open()]).err(0), "forbids panes");
+    // QEMU has no Landlock.
+    if !is_emulated() {
+        assert_has(desk.0.turn(&["--yolo", "--sandbox", "workspace"], [open()]).err(0), "forbids panes");
+    }
     let run = desk.0.turn(&["--approval", "all"], [open(), send("work", "echo \"<$TEST_API_KEY$PAGER>\"")]);
     assert_eq!(run.ok(0), "$\n[pane %1 has printed the pattern]");
     assert_eq!((run.ok(1).as_str(), run.stderr.as_str()), ("<>\n$\n[pane %1 is at its prompt]", ""));
