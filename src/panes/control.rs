@@ -29,9 +29,24 @@ pub struct Control {
     answers: mpsc::UnboundedReceiver<(bool, Vec<String>)>,
     /// When the pane last did.
     pub printed: watch::Receiver<Option<Instant>>,
-    pub has_cleared: Rc<Cell<bool>>,
+    pub heard: Rc<Heard>,
+}
+
+/// What the pane has done since the client came, which its screen may not show.
+#[derive(Default)]
+pub struct Heard {
+    pub has_cleared: Cell<bool>,
     /// Its history too.
-    pub has_wiped: Rc<Cell<bool>>,
+    pub has_wiped: Cell<bool>,
+    pub line_breaks: Cell<usize>,
+}
+
+impl Heard {
+    fn note(&self, output: &str) {
+        self.has_cleared.update(|has| has || CLEARINGS.iter().any(|clearing| output.contains(clearing)));
+        self.has_wiped.update(|has| has || output.contains(r"\033[3J"));
+        self.line_breaks.update(|count| count.saturating_add(output.matches(r"\012").count()));
+    }
 }
 
 impl Control {
@@ -40,9 +55,8 @@ impl Control {
         let command = tmux.command(&[&["-C", "attach-session", "-E", "-t", &pane.session_id]])?;
         let (process, output, input) = tmux.workspace.shell.start_server(command)?;
         let ((answered, answers), (prints, printed)) = (mpsc::unbounded_channel(), watch::channel(None));
-        let (has_cleared, start) = (Rc::new(Cell::new(false)), format!("%output {} ", pane.id));
-        let has_wiped = Rc::new(Cell::new(false));
-        let (cleared, wiped) = (has_cleared.clone(), has_wiped.clone());
+        let (heard, start) = (Rc::<Heard>::default(), format!("%output {} ", pane.id));
+        let hearing = heard.clone();
         spawn_local(async move {
             let (mut output, mut block) = (BufReader::new(output), None::<(String, Vec<String>)>);
             while let Ok(Some(line)) = Framing::Lines.read(&mut output).await {
@@ -57,15 +71,14 @@ impl Control {
                     (None, Some(("%begin", guard))) => block = Some((guard.into(), Vec::new())),
                     (None, Some(("%session-changed", _))) => drop(answered.send((true, Vec::new()))),
                     (None, _) if line.starts_with(&start) => {
-                        cleared.set(cleared.get() || CLEARINGS.iter().any(|clearing| line.contains(clearing)));
-                        wiped.set(wiped.get() || line.contains(r"\033[3J"));
+                        hearing.note(&line);
                         prints.send_replace(Some(Instant::now()));
                     }
                     (None, _) => {}
                 }
             }
         });
-        let mut control = Self { _process: process, input, answers, printed, has_cleared, has_wiped };
+        let mut control = Self { _process: process, input, answers, printed, heard };
         control.answer().await.map(|_| control)
     }
 

@@ -195,7 +195,7 @@ impl<'a> Watch<'a> {
         }
         let mut row = match self.since {
             Since::Screen(above) => Some(history - i64::from(above)),
-            _ if self.control.has_wiped.get() => Some(0),
+            _ if self.control.heard.has_wiped.get() => Some(0),
             _ => self.marked_row(now).await?,
         };
         let above = history - row.unwrap_or(0).max(0);
@@ -207,15 +207,19 @@ impl<'a> Watch<'a> {
         }
         let lines = tidied(lines, now.exit.is_some());
         let start = row.map_or_else(|| self.mark.locate(&lines), |_| 0);
-        let is_lost = (row.is_none() || self.control.has_wiped.get())
-            && start == 0
-            && history >= now.history_limit - now.history_limit / 10;
-        let is_cleared =
-            self.control.has_wiped.get() || (self.control.has_cleared.get() && history <= self.mark.history);
+        let is_full = history >= now.history_limit - now.history_limit / 10;
+        let is_lost = (row.is_none() || self.control.heard.has_wiped.get()) && start == 0 && is_full;
+        let is_cleared = self.control.heard.has_wiped.get()
+            || (self.control.heard.has_cleared.get() && history <= self.mark.history);
         let output = match is_screen || is_cleared || self.mark.is_full_screen {
             true => lines[start..].join("\n"),
             false => self.mark.news(&lines[start..], &self.echo).join("\n"),
         };
+        let breaks = self.control.heard.line_breaks.get();
+        if output.is_empty() && is_full && breaks > now.screen.len() {
+            // Lines that are all alike leave a full history as it was.
+            return Ok((lines[lines.len().saturating_sub(breaks)..].join("\n"), breaks > lines.len()));
+        }
         Ok((output, is_lost || above > MAX_ROWS))
     }
 

@@ -257,7 +257,11 @@ fn no_echo_is_awaited_and_no_question_is_taken_for_the_end() {
     let asking = "printf 'Sure? [y/N] '; read -n1";
     desk.exits(1, &["send", "--session", &pane, "--text", asking, "--until-end", "--timeout", "0.5"]);
 
-    let chatty = desk.open(&["--command", "yes tick", "--await", "tick"]);
+    let chatty =
+        desk.open(&["--command", "yes tick | head -n 12000; while echo tick; do sleep 0.001; done", "--await", "tick"]);
+    wait_until("its history is full", || {
+        desk.exits(0, &["capture", "--session", &chatty, "--lines", "9100"])["output"].as_str().unwrap().len() > 45_000
+    });
     assert_has(desk.output("capture", &chatty, &["--new", "--await", "tick", "--timeout", "20"]), "tick");
     desk.exits(0, &["close", "--session", &chatty]);
 
