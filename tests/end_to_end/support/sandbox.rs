@@ -16,7 +16,7 @@ use super::{Host, Server, Step, say};
 pub const KEY: &str = "sk-test-0123456789abcdef";
 
 pub fn is_emulated() -> bool {
-    env::var_os("TERMIGO_TEST_EMULATOR").is_some()
+    ["TERMIGO_TEST_EMULATOR", "TERMIGO_TEST_FAR_END"].into_iter().any(|name| env::var_os(name).is_some())
 }
 
 pub struct Sandbox {
