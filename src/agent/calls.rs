@@ -7,7 +7,7 @@ use futures_util::{StreamExt, future::LocalBoxFuture, stream};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, ShownDiff, gate::NOT_RUN, prompt};
+use super::{Agent, gate::NOT_RUN, prompt};
 use crate::{
     policy::Verdict,
     protocol::{Effect, Event, Lenient, Message, Prompt, ToolCall, ToolResult},
@@ -191,9 +191,7 @@ impl Agent {
 
     pub(super) fn conclude(&self, call: &ToolCall, subject: String, mut output: Output) -> Result<()> {
         self.auto.observe(&output);
-        if let Some(text) = output.diff.clone().filter(|_| self.user.is_present) {
-            self.recent.borrow_mut().keep(ShownDiff { call_id: call.id.clone(), path: subject, text });
-        }
+        self.keep_diff(&call.id, subject, output.diff.as_deref());
         output.text = self.user.redactor.redact(output.text);
         if let Some(Entry::Todos(todos)) = &output.entry {
             self.user.show(Event::Plan { todos: todos.clone() });

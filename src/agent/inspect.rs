@@ -55,6 +55,12 @@ pub(super) struct Asked {
 }
 
 impl Agent {
+    pub(super) fn keep_diff(&self, call_id: &str, path: String, diff: Option<&str>) {
+        if let Some(text) = diff.filter(|_| self.user.is_present) {
+            self.recent.borrow_mut().keep(ShownDiff { call_id: call_id.into(), path, text: text.into() });
+        }
+    }
+
     pub(super) fn next_request(&self) -> Asked {
         let messages = self.session.borrow().state.messages.len();
         Asked { model: self.active_model(), effort: self.effort(), messages }

@@ -58,9 +58,9 @@ impl Agent {
             shelves = json::read(&self.await_far("shelves", Value::Null, cancel).await?)?;
             shelves.iter_mut().for_each(|shelf| shelf.is_far = true);
         }
-        for memory in Memory::both(&workspace.home, &workspace.root) {
+        for memory in Memory::both(&workspace.home, &workspace.root).iter().filter(|it| policy.may_list(&it.path)) {
             let facts = memory.facts().map_err(|error| format!("{error:#}"));
-            if policy.may_list(&memory.path) && shelves.iter().all(|other| !other.is_far || other.facts != facts) {
+            if shelves.iter().all(|other| !other.is_far || other.facts != facts) {
                 shelves.push(Shelf { is_global: memory.is_global, is_far: false, facts });
             }
         }

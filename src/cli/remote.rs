@@ -4,7 +4,6 @@ use std::{fs, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
-use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::{launch::Launch, trust::Consent, update};
@@ -31,8 +30,7 @@ pub async fn connect(address: Address, launch: &Launch, consent: Consent<'_>, is
     let has_terminal = consent.may_ask || (!is_attended && crate::front::terminal::has_keyboard());
     let mut login = ssh.log_in(has_terminal)?;
     let patience = if has_terminal { std::time::Duration::MAX } else { LOGIN_WAIT };
-    let started = timeout(patience, login.start_termigo()).await;
-    if !started.ok().with_context(|| format!("cannot reach {host}: it does not answer"))?? {
+    if !login.start_termigo(patience).await? {
         install(&mut login, host, home, &settings, launch.flags.may_install, consent).await?;
     }
 

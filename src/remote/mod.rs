@@ -20,7 +20,7 @@ use tokio::{
     net::TcpListener,
     sync::{Mutex, Semaphore},
     task::spawn_local,
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -123,8 +123,7 @@ impl Remote {
         }
         ensure!(!self.closed.is_cancelled(), "the session is closed");
         let (mut login, host) = (self.ssh.log_in(false)?, self.host());
-        let is_started = timeout(LOGIN_WAIT, login.start_termigo()).await;
-        let is_started = is_started.map_err(|_| Unreachable(format!("cannot reach {host}: it does not answer")))??;
+        let is_started = login.start_termigo(LOGIN_WAIT).await?;
         ensure!(is_started, "{host} no longer has this version of termigo; start termigo again to install it");
         let (line, hello) = (self.line_over(login), self.hello.borrow().clone());
         let reply = line.ask("hello", hello, &CancellationToken::new()).await?;

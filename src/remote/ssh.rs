@@ -1,11 +1,12 @@
 //! Logging in with the system's OpenSSH, and starting termigo there. All of it happens within one connection.
 
-use std::{fmt, process::Command, rc::Rc};
+use std::{fmt, process::Command, rc::Rc, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use tokio::{
     io::{AsyncWriteExt, BufReader},
     net::unix::pipe,
+    time::timeout,
 };
 
 use super::{Address, GREETING};
@@ -83,9 +84,10 @@ impl Ssh {
 
 impl Login {
     /// False if the host has no termigo of this version.
-    pub async fn start_termigo(&mut self) -> Result<bool> {
+    pub async fn start_termigo(&mut self, patience: Duration) -> Result<bool> {
         let script = format!("version={} greeting='{GREETING}'\n{START}start\n", env!("CARGO_PKG_VERSION"));
-        Ok(self.converse(script.as_bytes()).await?.is_none())
+        let silence = Unreachable(format!("cannot reach {}: it does not answer", self.host));
+        Ok(timeout(patience, self.converse(script.as_bytes())).await.map_err(|_| silence)??.is_none())
     }
 
     /// The name of the release that runs there.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::task::spawn_local;
 
 use crate::{
-    agent::{Agent, ShownDiff},
+    agent::Agent,
     hooks::Moment,
     jsonrpc::{FAILED, Fault, Reply},
     protocol::{Answer, Event, Lenient, Message, Question, Report, counted, json},
@@ -98,9 +98,7 @@ impl Agent {
                 let (tool, subject, began) = started.borrow_mut().remove(id).unwrap_or_default();
                 self.tool_span(began.filter(|_| !is_refused), id, &tool, *is_error, [&subject, output]);
                 is_refused.then(|| self.auto.note_refusal());
-                if let Some(text) = diff.clone().filter(|_| self.user.is_present) {
-                    self.recent.borrow_mut().keep(ShownDiff { call_id: id.clone(), path: subject, text });
-                }
+                self.keep_diff(id, subject, diff.as_deref());
             }
             Event::Ask { id, question } => return drop(spawn_local(self.clone().put(*id, question.clone()))),
             Event::Settled { id } => return self.twin.questions.borrow_mut().entry(*id).or_default().cancel(),
