@@ -9,7 +9,6 @@ use tokio_util::sync::CancellationToken;
 use super::Agent;
 use crate::{
     policy::Verdict,
-    process::Capture,
     protocol::{Effect, Prompt, json, mention_starts},
     workspace::Page,
 };
@@ -17,6 +16,8 @@ use crate::{
 /// A pasted log may be full of `@`.
 const MAX_MENTIONS: usize = 200;
 const MAX_PATH_BYTES: usize = 4096;
+/// Twenty photos. Every later request carries them too.
+const MAX_MEDIA_BYTES: usize = 12 << 20;
 
 impl Agent {
     pub(super) async fn attach(
@@ -43,9 +44,8 @@ impl Agent {
                     "the piped input is too long for the model, which gets its start, its end and a file to search",
                 );
             }
-            let mut capture = Capture::new(max_bytes, self.workspace.spill.clone());
-            capture.push(piped.as_bytes());
-            prompt.attachments.push(format!("<stdin>\n{}\n</stdin>", capture.take().trim_end()));
+            let piped = self.workspace.spill.abridge(&piped, max_bytes);
+            prompt.attachments.push(format!("<stdin>\n{}\n</stdin>", piped.trim_end()));
         }
         prompt.attachments = prompt.attachments.into_iter().map(|text| self.user.redactor.redact(text)).collect();
         Ok(prompt)
@@ -77,6 +77,9 @@ impl Agent {
             let text = self.user.redactor.redact(content.text);
             prompt.attachments.push(format!("<file path={shown:?}>\n{}\n</file>", text.trim_end_matches('\n')));
             prompt.images.extend(content.image);
+            if prompt.images.iter().map(|image| image.base64.len()).sum::<usize>() > MAX_MEDIA_BYTES {
+                bail!("with {shown}, the images and PDFs are over {} MiB; attach fewer at once", MAX_MEDIA_BYTES >> 20);
+            }
         }
         Ok(max_bytes)
     }

@@ -4,14 +4,13 @@
 use std::{fmt::Write, rc::Rc};
 
 use anyhow::{Context, Result, bail, ensure};
-use futures_util::future::join_all;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::{Agent, Parts, Queue, Turn, crew::Member, guards::Guards, task_log::MAX_TITLE_BYTES};
 use crate::{
     knowledge::library::{Definition, Kind},
-    process::Capture,
+    platform::side_by_side,
     protocol::{Lenient, Message, Prompt, StopReason, counted, gist, json},
     provider::Model,
     store::{TaskRecord, TaskState},
@@ -60,7 +59,8 @@ impl Agent {
         accepted.iter().for_each(|it| self.shared.crew.enrol(it.record.number, it.member.clone()));
         let count = accepted.len();
         let saved = accepted.iter().try_for_each(|assignment| self.record_task(assignment.record.clone()));
-        let records = join_all(accepted.into_iter().map(|assignment| self.see_through(assignment, count))).await;
+        let records =
+            side_by_side(accepted.into_iter().map(|assignment| self.see_through(assignment, count)), usize::MAX).await;
         saved?;
 
         let mut text = String::new();
@@ -149,9 +149,7 @@ impl Agent {
             Err(error) => (TaskState::Failed, format!("{error:#}")),
         };
         let room = (self.max_output() * 2 / count).clamp(1000, MAX_ANSWER_BYTES);
-        let mut capture = Capture::new(room, self.workspace.spill.clone());
-        capture.push(user.redactor.redact(answer).as_bytes());
-        (record.state, record.result) = (state, capture.take());
+        (record.state, record.result) = (state, self.workspace.spill.abridge(&user.redactor.redact(answer), room));
         member.queue.all_steering().into_iter().for_each(|text| user.notice(format!("it ended before it got: {text}")));
         // Its parent's next entry will report a log that cannot be written.
         let _ = self.record_task(record.clone());

@@ -53,6 +53,22 @@ impl Agent {
         Ok(diff)
     }
 
+    /// Names so many of the files in those records.
+    pub(super) async fn changed_files(&self, mut keys: Vec<String>, count: usize) -> Result<String> {
+        if self.is_remote() && !keys.is_empty() {
+            return Ok(self.ask_far("changed", json!([keys, count])).await?.text().into());
+        }
+        let checkpoints = &self.shared.checkpoints;
+        keys.retain(|key| checkpoints.has(key));
+        // A sub-agent has no record of its own, and must not end a step that others are in.
+        if keys.is_empty() {
+            return Ok(String::new());
+        }
+        checkpoints.catch_up().await?;
+        let changes = checkpoints.changes(keys).await?.0;
+        Ok(listed(&Vec::from_iter(changes.into_iter().map(|change| change.path)), count))
+    }
+
     pub async fn uncommitted_diff(&self) -> Result<String> {
         if self.is_remote() {
             return Ok(self.ask_far("git_diff", Value::Null).await?.text().into());

@@ -6,7 +6,7 @@ use super::Agent;
 use crate::{
     net,
     protocol::{Block, Effort, Event, Message, Status},
-    provider::{Model, Request},
+    provider::{Model, Outgoing, Request},
 };
 
 /// A long session's diffs must not fill a phone's memory.
@@ -66,7 +66,7 @@ impl Agent {
         Asked { model: self.active_model(), effort: self.effort(), messages }
     }
 
-    pub(super) fn encode(&self, asked: &Asked) -> net::Request {
+    pub(super) fn encode(&self, asked: &Asked) -> Outgoing {
         let session = self.session.borrow();
         let request = Request {
             model: &asked.model,
@@ -86,7 +86,7 @@ impl Agent {
             let messages = self.session.borrow().state.messages.iter().rposition(is_reply)?;
             Some(Asked { messages, ..self.next_request() })
         });
-        asked.map(|asked| self.encode(&asked))
+        asked.map(|asked| self.encode(&asked).request)
     }
 
     pub fn show_status(&self) {

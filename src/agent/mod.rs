@@ -25,6 +25,7 @@ mod stopwatch;
 mod task_log;
 mod turn;
 mod undo;
+mod uplink;
 
 use std::{
     cell::{Cell, RefCell},
@@ -50,7 +51,6 @@ use crate::{
     checkpoint::{Checkpoints, Plan},
     config::{Project, Settings},
     knowledge::library::Library,
-    net,
     policy::Policy,
     protocol::{Effort, Message, Mode, Usage},
     provider::Model,
@@ -142,7 +142,7 @@ pub struct Agent {
     pub recent: RefCell<Recent>,
     queue: Rc<Queue>,
     kit: Rc<Kit>,
-    client: Mutex<net::Client>,
+    uplink: Mutex<uplink::Uplink>,
     stopwatch: Stopwatch,
     auto: auto::Auto,
     /// Whatever the session's mode.
@@ -171,7 +171,7 @@ impl Agent {
             recent: RefCell::default(),
             queue,
             kit: Rc::new(if may_delegate { kit } else { kit.without_delegation() }),
-            client: Mutex::new(net::Client::new(&shared.settings)),
+            uplink: Mutex::new(uplink::Uplink::new(&shared.settings)),
             stopwatch: Stopwatch::default(),
             auto: auto::Auto::default(),
             is_read_only: Cell::new(false),

@@ -7,11 +7,17 @@ use std::{
     rc::Rc,
 };
 
+use anyhow::{Result, ensure};
+
 use crate::{
     protocol::{Event, Waiting},
     store::{Entry, Session},
     tools::User,
 };
+
+/// Nobody types more; a runaway paste might. Each change logs the whole queue.
+const MAX_WAITING: usize = 100;
+const MAX_WAITING_BYTES: usize = 2 << 20;
 
 pub struct Queue {
     waiting: RefCell<Waiting>,
@@ -70,6 +76,31 @@ impl Queue {
             self.user.show(Event::Waiting(waiting.clone()));
         }
         result
+    }
+
+    /// Before a text is added.
+    pub fn ensure_room(waiting: &Waiting, text: &str) -> Result<()> {
+        let all = || waiting.steering.iter().chain(&waiting.queued);
+        ensure!(all().count() < MAX_WAITING, "the queue is full at {MAX_WAITING} prompts; let some run first");
+        let bytes = all().map(String::len).sum::<usize>();
+        ensure!(
+            bytes == 0 || bytes + text.len() <= MAX_WAITING_BYTES,
+            "the queue is full at {} MiB; let some of it run first",
+            MAX_WAITING_BYTES >> 20
+        );
+        Ok(())
+    }
+
+    /// What has no room goes back to the user.
+    pub fn add(&self, text: String, part: fn(&mut Waiting) -> &mut Vec<String>) {
+        let room = Self::ensure_room(&self.waiting.borrow(), &text);
+        match room {
+            Ok(()) => self.change(|waiting| part(waiting).push(text)),
+            Err(full) => {
+                self.user.notice(full.to_string());
+                self.user.show(Event::Returned { text });
+            }
+        }
     }
 
     fn take(&self, pick: impl FnOnce(&mut Waiting) -> Option<String>) -> Option<String> {

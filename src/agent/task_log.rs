@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::Agent;
 use crate::{
+    platform::spawn,
     process::describe_exit,
     protocol::gist,
     store::{Entry, Session, TaskRecord, TaskState},
@@ -50,7 +51,7 @@ impl Agent {
         for background in self.workspace.shell.take_new_jobs() {
             record(session, job_record(&background))?;
             let session = Rc::downgrade(session);
-            tokio::task::spawn_local(async move {
+            spawn(async move {
                 background.job.wait_for_all().await;
                 // The next entry of a turn will report a log that cannot be written.
                 let _ = Weak::upgrade(&session).map(|session| record(&session, job_record(&background)));

@@ -11,12 +11,12 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::{task::spawn_local, time::sleep};
+use tokio::time::sleep;
 
 use super::{fetch_json, post_form};
 use crate::{
-    config::{MAX_CONFIG_BYTES, Redactor, Settings},
-    platform::files,
+    config::{MAX_CONFIG_BYTES, Redactor, Settings, stored},
+    platform::{files, spawn_for},
     protocol::{Lenient, json},
 };
 
@@ -50,8 +50,7 @@ impl Login {
     }
 
     pub fn save(&self, path: &Path) -> Result<()> {
-        files::write_private(path, &serde_json::to_vec_pretty(self)?)
-            .with_context(|| format!("cannot write {}", path.display()))
+        stored::save(path, &json::value(self)?, MAX_CONFIG_BYTES)
     }
 
     /// Trades a grant for tokens. Returns the whole answer.
@@ -96,7 +95,7 @@ pub async fn bearer(
     let mut login = Login::load(path)?;
     if login.as_ref().is_some_and(|login| login.needs_refresh(rejected)) {
         // A refresh token works once, so an interrupt must not lose the new one.
-        login = spawn_local(refresh(path.into(), settings.clone(), rejected.map(str::to_owned))).await??;
+        login = spawn_for(refresh(path.into(), settings.clone(), rejected.map(str::to_owned))).await??;
     }
     redactor.learn(login.iter().flat_map(|login| [login.access_token.clone(), login.refresh_token.clone()]));
     Ok(login.as_ref().map(bearer_of))

@@ -38,7 +38,7 @@ pub async fn sign_in(name: &str, home: &Path, settings: &Settings, person: &dyn 
     let login = match (name, DEVICE_FLOWS.iter().find(|flow| flow[0] == name)) {
         ("openrouter", _) => {
             let key = openrouter(settings, person).await?;
-            return Keys::load(home)?.store(name, Some(Keys::clean(&key)?));
+            return Keys::store(home, name, Some(Keys::clean(&key)?));
         }
         ("chatgpt", _) => chatgpt(home, settings, person).await?,
         (_, Some([_, start, end, scope])) => {
@@ -62,7 +62,7 @@ pub async fn sign_in(name: &str, home: &Path, settings: &Settings, person: &dyn 
 pub fn sign_out(name: &str, home: &Path) -> Result<()> {
     ensure!(NAMES.contains(&name), "there is no sign-in for {name}; there is for {}", NAMES.join(", "));
     match Keys::load(home)? {
-        keys if name == "openrouter" && keys.get(name).is_some() => keys.store(name, None),
+        keys if name == "openrouter" && keys.get(name).is_some() => Keys::store(home, name, None),
         _ => forget(&login_path(home, name), name),
     }
 }

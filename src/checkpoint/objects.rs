@@ -103,25 +103,36 @@ impl Objects {
 
     /// Fails, after the sink has had it all, if the content is not what was saved.
     pub fn copy(&self, id: Id, max_bytes: u64, sink: &mut dyn Write) -> io::Result<()> {
-        let (mut file, mut start) = (BufReader::new(File::open(self.path(id))?), [0; 9]);
+        match Self::unpack(File::open(self.path(id))?, max_bytes, sink) {
+            Ok(found) if found == id => Ok(()),
+            Err(error) if !is_damage(&error) => Err(error),
+            _ => {
+                // So that it can be saved anew.
+                let _ = fs::remove_file(self.path(id));
+                Err(io::Error::new(ErrorKind::InvalidData, "its saved copy is damaged"))
+            }
+        }
+    }
+
+    fn unpack(object: File, max_bytes: u64, sink: &mut dyn Write) -> io::Result<Id> {
+        let (mut file, mut start) = (BufReader::new(object), [0; 9]);
         file.read_exact(&mut start)?;
         let [kind, length @ ..] = start;
-        let length = u64::from_le_bytes(length);
-        let found = match kind {
-            _ if length > max_bytes => return Err(ErrorKind::FileTooLarge.into()),
-            DEFLATED => Id::of_copy(&mut DeflateDecoder::new(file), length, sink)?,
-            _ => Id::of_copy(&mut file, length, sink)?,
-        };
-        if found != id {
-            // So that it can be saved anew.
-            let _ = fs::remove_file(self.path(id));
-            return Err(io::Error::new(ErrorKind::InvalidData, "its saved copy is damaged"));
+        match u64::from_le_bytes(length) {
+            length if length > max_bytes => Err(ErrorKind::FileTooLarge.into()),
+            length if kind == DEFLATED => Id::of_copy(&mut DeflateDecoder::new(file), length, sink),
+            length => Id::of_copy(&mut file, length, sink),
         }
-        Ok(())
     }
 
     pub fn read(&self, id: Id, max_bytes: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.copy(id, max_bytes, &mut bytes).map(|()| bytes)
     }
+}
+
+/// Whether the bytes are at fault, and not the disk.
+fn is_damage(error: &io::Error) -> bool {
+    error.raw_os_error().is_none()
+        && matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::InvalidInput | ErrorKind::InvalidData)
 }

@@ -48,7 +48,7 @@ impl Tenancy {
         let mut size = self.size.filter(|_| !is_shared).map_or_else(|| count(&store.folder), |size| size + growth);
         // Half, so that one workspace cannot push out all the others.
         if size > store.max_bytes / 2 {
-            prune(store, store.max_bytes / 8 * 3);
+            let _ = prune(store, store.max_bytes / 8 * 3);
             size = count(&store.folder);
         }
         let _ = fs::write(store.folder.join(SIZE), size.to_string());
@@ -72,29 +72,29 @@ fn entries(folder: &Path) -> Vec<(SystemTime, PathBuf, u64)> {
 }
 
 fn count(store: &Path) -> u64 {
-    ["objects", "records"].iter().flat_map(|part| entries(&store.join(part))).map(|(.., bytes)| bytes).sum()
+    let entries = ["objects", "records"].into_iter().flat_map(|part| fs::read_dir(store.join(part))).flatten();
+    entries.filter_map(|entry| entry.ok()?.metadata().ok()).map(|file| file.len().next_multiple_of(BLOCK_BYTES)).sum()
 }
 
-/// The newest record stays, whatever its size.
-fn prune(store: &Store, room: u64) {
+/// The newest record stays, whatever its size. No content goes unless all that stays could be read.
+fn prune(store: &Store, room: u64) -> Result<()> {
     let named = |(_, path, bytes): (_, PathBuf, u64)| Some((path.file_name()?.to_owned(), bytes));
     let mut unneeded: BTreeMap<_, _> = entries(&store.objects.folder).into_iter().filter_map(named).collect();
-    let mut kept = claim(&Last::load(&store.folder).tree, &store.objects, &mut unneeded, &mut Vec::new());
+    let mut kept = claim(&Last::load(&store.folder).tree, &store.objects, &mut unneeded, &mut Vec::new())?;
     for (age, (_, path, bytes)) in entries(&store.folder.join("records")).into_iter().enumerate() {
         let mut claimed = Vec::new();
         if age == 0 || kept <= room {
-            let frames = Record::read(path.clone()).map_or(Vec::new(), |record| record.frames);
-            kept += bytes
-                + frames
-                    .iter()
-                    .map(|frame| claim(&frame.node, &store.objects, &mut unneeded, &mut claimed))
-                    .sum::<u64>();
+            kept += bytes;
+            for frame in Record::read(path.clone())?.frames {
+                kept += claim(&frame.node, &store.objects, &mut unneeded, &mut claimed)?;
+            }
         }
         if age > 0 && kept > room && fs::remove_file(path).is_ok() {
             unneeded.extend(claimed);
         }
     }
     unneeded.keys().for_each(|name| _ = fs::remove_file(store.objects.folder.join(name)));
+    Ok(())
 }
 
 /// Moves what a node needs from `unneeded` to `claimed`, and returns its size.
@@ -103,12 +103,13 @@ fn claim(
     objects: &Objects,
     unneeded: &mut BTreeMap<OsString, u64>,
     claimed: &mut Vec<(OsString, u64)>,
-) -> u64 {
-    let (Node::File { content: id, .. } | Node::Folder { listing: Some(id), .. }) = node else { return 0 };
-    let Some((name, bytes)) = unneeded.remove_entry(&OsString::from(id.hex())) else { return 0 };
+) -> Result<u64> {
+    let (Node::File { content: id, .. } | Node::Folder { listing: Some(id), .. }) = node else { return Ok(0) };
+    let Some((name, bytes)) = unneeded.remove_entry(&OsString::from(id.hex())) else { return Ok(0) };
     claimed.push((name, bytes));
-    let items = node.items(objects).unwrap_or_default();
-    bytes + items.iter().map(|item| claim(&item.node, objects, unneeded, claimed)).sum::<u64>()
+    // A damaged listing is gone once it has been read.
+    let items = node.items(objects).or_else(|error| if objects.has(*id) { Err(error) } else { Ok(Vec::new()) })?;
+    items.iter().try_fold(bytes, |sum, item| Ok(sum + claim(&item.node, objects, unneeded, claimed)?))
 }
 
 /// Those that have not been used for the longest go whole.

@@ -33,8 +33,6 @@ use crate::{
     store::{self, Session},
 };
 
-/// Four times the largest context window.
-const MAX_PIPED_BYTES: u64 = 16 << 20;
 const STDIN_HINT_MS: u16 = 3000;
 
 pub async fn run(mut flags: Flags) -> Result<u8> {
@@ -180,7 +178,7 @@ fn headless_prompt(prompt: Option<String>) -> Result<Op> {
         if poll(&mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)], STDIN_HINT_MS) == Ok(0) {
             terminal::remark("! waiting for piped input; if there is none, add </dev/null");
         }
-        let bytes = files::read_limited(stdin, MAX_PIPED_BYTES)
+        let bytes = files::read_limited(stdin, terminal::MAX_INPUT_BYTES)
             .context("cannot take the piped input; save it to a file and name that in the prompt")?;
         piped = Some(files::decode(&bytes)).filter(|text| !text.trim().is_empty());
     }

@@ -63,7 +63,7 @@ fn run(given: &Given) -> Result<()> {
         ["unset-key", provider] => {
             let (keys, provider) = (Keys::load(&home)?, provider.to_lowercase());
             ensure!(keys.get(&provider).is_some(), "no key is stored for {provider}");
-            keys.store(&provider, None)
+            Keys::store(&home, &provider, None)
         }
         ["grants"] => super::site()?.project.saved_rules().iter().try_for_each(|rule| Ok(say(&rule.to_string())?)),
         ["grants", "clear"] => super::site()?.project.forget_rules(),
@@ -99,7 +99,7 @@ fn set_key(provider: &str) -> Result<()> {
     let site = super::site()?;
     let name = site.models()?.registry.provider(provider)?.name;
     let typed = terminal::read_secret(&format!("Key for {name}: ")).unwrap_or_default();
-    Keys::load(&site.home)?.store(&name, Some(Keys::clean(&typed)?))?;
+    Keys::store(&site.home, &name, Some(Keys::clean(&typed)?))?;
     remark(&format!("Stored the key for {name}."));
     Ok(())
 }

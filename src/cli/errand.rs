@@ -8,10 +8,7 @@ use std::{
 
 use anyhow::Result;
 use futures_util::future::LocalBoxFuture;
-use tokio::{
-    sync::Mutex,
-    task::{JoinHandle, spawn_blocking},
-};
+use tokio::sync::Mutex;
 
 use crate::{
     auth::{self, Open, Person},
@@ -22,6 +19,7 @@ use crate::{
     },
     host::{Models, Site},
     platform,
+    platform::in_background,
     process::Supervisor,
     protocol::Report,
     system::Services,
@@ -82,7 +80,7 @@ struct Console {
     may_sign_in: bool,
     questions: Cell<u32>,
     /// A read cannot be called off, so the next question takes it over.
-    reading: Mutex<Option<JoinHandle<Option<String>>>>,
+    reading: Mutex<Option<LocalBoxFuture<'static, Result<Option<String>>>>>,
 }
 
 impl Person for Console {
@@ -109,7 +107,7 @@ impl Person for Console {
             let numbered = line::numbered(options.iter().cloned());
             terminal::discard_input();
             let _ = write!(io::stderr(), "{}\n? ", visible(&format!("{text}{numbered}")));
-            let line = reading.get_or_insert_with(|| spawn_blocking(terminal::read_line)).await;
+            let line = reading.get_or_insert_with(|| Box::pin(in_background(|| Ok(terminal::read_line())))).await;
             *reading = None;
             let line = line.ok().flatten().ok_or_else(|| remark("")).ok()?;
             let numbered = line.trim().parse::<usize>().ok().and_then(|number| options.get(number.checked_sub(1)?));

@@ -52,7 +52,7 @@ fn checked(token: &str) -> Result<&str> {
 fn ask_for_token(home: &Path) -> Result<String> {
     let typed = terminal::read_secret("The bot's token, from @BotFather: ").context("no token was given")?;
     let token = checked(Keys::clean(&typed)?)?;
-    Keys::load(home)?.store(KEY_NAME, Some(token)).map(|()| token.into())
+    Keys::store(home, KEY_NAME, Some(token)).map(|()| token.into())
 }
 
 pub fn account(home: &Path, models: &Models) -> Result<Rc<Account>> {

@@ -5,11 +5,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
 use super::{ConfigFile, Project, Scripts, plugins::Installed};
 use crate::{platform::files, protocol::Lenient};
+
+/// A stranger's folder is read before it is trusted.
+const MAX_FILES: usize = 100;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -60,6 +63,9 @@ pub(super) fn read(paths: Vec<(Kind, PathBuf)>) -> Result<Vec<Source>> {
         ensure!(!is_missing_guard, "{} is a link to nothing; mend it, or remove it", path.display());
         Ok(Source { kind, file: ConfigFile::read(&path)?, plugin: None, is_projects: false })
     };
+    if let Some((_, path)) = paths.get(MAX_FILES) {
+        bail!("there are over {MAX_FILES} files beside {}; merge some", path.display());
+    }
     let mut sources: Vec<_> = paths.into_iter().map(read).collect::<Result<_>>()?;
     sources.retain(|source| !source.file.text.trim().is_empty());
     Ok(sources)

@@ -31,7 +31,7 @@ impl ConfigFile {
     pub fn checked(&self) -> Result<Value> {
         let Some(root) = self.parse()? else { return Ok(Map::new().into()) };
         let value = self.to_value(&root, &mut Vec::new())?;
-        let Err(error) = serde_path_to_error::deserialize::<_, Settings>(&value) else { return Ok(value) };
+        let Err(error) = settings_in(&value) else { return Ok(value) };
 
         let (mut node, mut offset) = (&root, root.start());
         for segment in error.path() {
@@ -88,6 +88,10 @@ impl ConfigFile {
         let key = if key == "." { String::new() } else { format!("{key}: ") };
         anyhow!("{}:{line}: {key}{problem}", self.name)
     }
+}
+
+pub(super) fn settings_in(value: &Value) -> Result<Settings, serde_path_to_error::Error<serde_json::Error>> {
+    serde_path_to_error::deserialize(value)
 }
 
 /// Rewords serde's message, and leaves out a misplaced string, which may be a secret.

@@ -9,10 +9,12 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::file::MAX_CONFIG_BYTES;
+use super::{file::MAX_CONFIG_BYTES, stored};
 use crate::{platform::files, protocol::json};
 
 pub const REDACTED: &str = "[key hidden by termigo]";
+
+const FILE: &str = "keys.json";
 
 /// Shorter values are placeholders such as `none` or `ollama`; hiding those would mangle ordinary text.
 const MIN_SECRET_BYTES: usize = 12;
@@ -25,7 +27,7 @@ pub struct Keys {
 
 impl Keys {
     pub fn load(home: &Path) -> Result<Self> {
-        let path = home.join("keys.json");
+        let path = home.join(FILE);
         let name = path.display();
         let by_provider =
             match files::read_text(&path, MAX_CONFIG_BYTES).with_context(|| format!("cannot read {name}"))? {
@@ -67,13 +69,14 @@ impl Keys {
     }
 
     /// Stores the key, or removes it if there is none.
-    pub fn store(mut self, provider: &str, key: Option<&str>) -> Result<()> {
+    pub fn store(home: &Path, provider: &str, key: Option<&str>) -> Result<()> {
+        let _lock = stored::lock(&home.join(FILE));
+        let Self { path, mut by_provider } = Self::load(home)?;
         match key {
-            Some(key) => self.lend(provider, key),
-            None => drop(self.by_provider.remove(provider)),
-        }
-        files::write_private(&self.path, &serde_json::to_vec_pretty(&self.by_provider)?)
-            .with_context(|| format!("cannot write {}", self.path.display()))
+            Some(key) => by_provider.insert(provider.into(), key.into()),
+            None => by_provider.remove(provider),
+        };
+        stored::save(&path, &json::value(&by_provider)?, MAX_CONFIG_BYTES)
     }
 }
 
@@ -90,7 +93,11 @@ pub struct Redactor {
 impl Redactor {
     pub fn learn(&self, more: impl IntoIterator<Item = String>) {
         let mut secrets = self.secrets.borrow_mut();
-        secrets.extend(more.into_iter().filter(|secret| secret.len() >= MIN_SECRET_BYTES));
+        for secret in more.into_iter().filter(|secret| secret.len() >= MIN_SECRET_BYTES) {
+            // A log and a reply are redacted as JSON.
+            let quoted = serde_json::Value::from(secret.as_str()).to_string();
+            secrets.extend([quoted[1..quoted.len() - 1].to_owned(), secret]);
+        }
         // Longest first, in case one holds another.
         secrets.sort_unstable_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         secrets.dedup();

@@ -9,6 +9,7 @@ pub mod plugins;
 mod project;
 mod rule;
 mod scripts;
+pub mod stored;
 mod variables;
 
 use std::{
@@ -32,7 +33,7 @@ pub use variables::{
     BOT_TOKEN_VARIABLE, SEARCH_KEY_VARIABLE, SERVER_TOKEN_VARIABLE, carries_secret, expand, expand_with, variables_in,
 };
 
-use crate::protocol::{Approval, Effort, Keymap, Protocol, Sandbox, Theme, ToolList};
+use crate::protocol::{Approval, Effort, Keymap, Protocol, Sandbox, Theme, ToolList, Upload};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "an object of settings")]
@@ -130,6 +131,7 @@ pub struct ProviderSettings {
     pub max_output_tokens: Option<NonZeroU64>,
     /// Whether its models get a PDF as it is.
     pub pdfs: Option<bool>,
+    pub upload: Option<Upload>,
     /// The one that the vendor has issued for `termigo login`.
     pub client_id: Option<String>,
 }
@@ -219,7 +221,7 @@ pub fn user_config_path(home: &Path) -> PathBuf {
 
 /// The user's settings alone.
 pub fn load_own(home: &Path) -> Result<Settings> {
-    Ok(Settings::deserialize(&ConfigFile::read(&user_config_path(home))?.checked()?)?)
+    Ok(file::settings_in(&ConfigFile::read(&user_config_path(home))?.checked()?)?)
 }
 
 /// The user's settings, under those of the project if it is trusted, with the rules saved by "always".
@@ -228,7 +230,7 @@ pub fn load(home: &Path, project: &Project) -> Result<Settings> {
     if let Some(file) = project.trusted_config() {
         merge(&mut merged, file.checked()?);
     }
-    let mut settings = Settings::deserialize(&merged)?;
+    let mut settings = file::settings_in(&merged)?;
     settings.permissions.allow.extend_from_slice(project.saved_rules());
     Ok(settings)
 }

@@ -5,18 +5,16 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
     ConfigFile, MAX_CONFIG_BYTES,
     extensions::{self, Kind, Source},
+    stored,
 };
-use crate::{
-    platform::files,
-    protocol::{Lenient, json},
-};
+use crate::protocol::{Lenient, json};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -74,12 +72,10 @@ impl Installed {
 
     /// Starts from the file as it is now, since another termigo may have changed it.
     pub fn change(home: &Path, change: impl FnOnce(&mut Self)) -> Result<()> {
-        let _lock = files::lock_alone(&home.join("plugins.lock"));
-        let (mut installed, path) = (Self::read(home)?, home.join("plugins.json"));
+        let path = home.join("plugins.json");
+        let (_lock, mut installed) = (stored::lock(&path), Self::read(home)?);
         change(&mut installed);
-        let bytes = serde_json::to_vec_pretty(&installed)?;
-        ensure!(bytes.len() as u64 <= MAX_CONFIG_BYTES, "{} would be too large; remove a plugin", path.display());
-        files::write_private(&path, &bytes).map_err(|error| files::unwritable_home(home, &error))
+        stored::save(&path, &json::value(&installed)?, MAX_CONFIG_BYTES)
     }
 
     pub fn enabled(&self) -> impl Iterator<Item = (&String, &Plugin)> {

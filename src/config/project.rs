@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{ConfigFile, Dotenv, Rule, extensions::Brought, file::MAX_CONFIG_BYTES};
+use super::{ConfigFile, Dotenv, Rule, extensions::Brought, file::MAX_CONFIG_BYTES, stored};
 use crate::{platform::files, protocol::json};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -127,10 +127,10 @@ impl Project {
 
     /// Starts from the file as it is now, since another session may have added to it.
     fn change(&mut self, change: impl FnOnce(&mut Grants)) -> Result<()> {
+        let _lock = stored::lock(&self.grants_path);
         self.grants = Grants { workspace: self.grants.workspace.clone(), ..read_grants(&self.grants_path)? };
         change(&mut self.grants);
-        files::write_private(&self.grants_path, &serde_json::to_vec_pretty(&self.grants)?)
-            .with_context(|| format!("cannot write {}", self.grants_path.display()))
+        stored::save(&self.grants_path, &json::value(&self.grants)?, MAX_CONFIG_BYTES)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     io::Read,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -23,7 +24,11 @@ const ENDINGS: [&str; 11] = ["sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb",
 pub struct Scripts(pub BTreeMap<PathBuf, String>);
 
 fn digest(path: &Path) -> Option<String> {
-    files::digest(files::open_regular(path).ok()?.take(MAX_BYTES)).ok()
+    let file = files::open_regular(path).ok()?;
+    // No write to the rest of a larger file leaves its time of change as it was.
+    let rest = file.metadata().ok().filter(|file| file.len() > MAX_BYTES);
+    let stamp = rest.map(|file| format!(" {} {}.{}", file.len(), file.ctime(), file.ctime_nsec()));
+    Some(files::digest(file.take(MAX_BYTES)).ok()? + &stamp.unwrap_or_default())
 }
 
 /// Every piece that could be a path. One too many only costs a look.

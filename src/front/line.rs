@@ -109,7 +109,7 @@ impl Chat {
     async fn read_prompt(&mut self, watch: &mut Watch<'_>) -> Result<Option<String>, Signal> {
         let mut text = String::new();
         while let Some(line) = self.read(watch, if text.is_empty() { "\n> " } else { "  " }).await? {
-            match line.strip_suffix('\\') {
+            match line.strip_suffix('\\').filter(|_| (text.len() as u64) < terminal::MAX_INPUT_BYTES) {
                 Some(start) => text.extend([start, "\n"]),
                 None => return Ok(Some(text + &line)),
             }

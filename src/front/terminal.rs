@@ -1,10 +1,13 @@
 //! Writing to and reading from the user's terminal. Text from models, files and servers is only ever text there.
 
-use std::io::{self, BufRead, IsTerminal, Write};
+use std::io::{self, BufRead, IsTerminal, Read, Write};
 
 use nix::sys::termios::{self, FlushArg, LocalFlags, SetArg, Termios};
 
 pub use crate::protocol::visible;
+
+/// Four times the largest context window.
+pub const MAX_INPUT_BYTES: u64 = 16 << 20;
 
 /// A line on standard output. Unlike `println!` it does not panic on a closed pipe.
 pub fn say(text: &str) -> io::Result<()> {
@@ -37,10 +40,14 @@ pub fn discard_input() {
     let _ = termios::tcflush(io::stdin(), FlushArg::TCIFLUSH);
 }
 
-/// `None` at the end of input.
+/// `None` at the end of input, which a line that is too long is too.
 pub fn read_line() -> Option<String> {
     let mut line = Vec::new();
-    io::stdin().lock().read_until(b'\n', &mut line).ok().filter(|length| *length > 0)?;
+    let length = io::stdin().lock().take(MAX_INPUT_BYTES + 1).read_until(b'\n', &mut line).ok().filter(|it| *it > 0)?;
+    if length as u64 > MAX_INPUT_BYTES {
+        remark(&format!("! a line is over {} MiB; save it to a file and name that", MAX_INPUT_BYTES >> 20));
+        return None;
+    }
     Some(crate::platform::files::decode(&line).trim_end_matches(['\n', '\r']).to_owned())
 }
 

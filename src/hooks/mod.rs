@@ -6,7 +6,6 @@ mod run;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use futures_util::future::join_all;
 use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
@@ -18,6 +17,7 @@ use crate::{
         Scripts,
         extensions::{Kind, Source},
     },
+    platform::side_by_side,
     protocol::Lenient,
     workspace::Workspace,
 };
@@ -36,6 +36,9 @@ pub enum Moment {
 }
 
 use Moment::*;
+
+/// Android kills an app's children beyond 32, and one call with many edits runs a hook for each.
+const MAX_AT_ONCE: usize = 8;
 
 /// Each with the seconds that a hook has by default.
 const MOMENTS: [(Moment, f64); 9] = [
@@ -199,7 +202,7 @@ impl Hooks {
 
     /// Runs them side by side, each with its input.
     pub async fn run(runs: Vec<(&Hook, Value)>, workspace: &Workspace) -> Outcome {
-        join_all(runs.into_iter().map(|(hook, input)| hook.run(input, workspace)))
+        side_by_side(runs.into_iter().map(|(hook, input)| hook.run(input, workspace)), MAX_AT_ONCE)
             .await
             .into_iter()
             .fold(Outcome::default(), Outcome::and)

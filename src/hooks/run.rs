@@ -2,19 +2,18 @@
 
 use std::{process::Command, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Deserializer, Value, json};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    task::spawn_local,
     time::{sleep, timeout},
 };
 
 use super::{Hook, Moment};
 use crate::{
     config::expand_with,
-    platform::files,
+    platform::{files, spawn},
     process::describe_exit,
     protocol::{Lenient, clip, gist, json},
     workspace::Workspace,
@@ -76,7 +75,7 @@ impl Hook {
             }
             let (mut process, output, mut its_input) = workspace.shell.start_server(self.prepared(workspace)?)?;
             // It need not read any of it.
-            spawn_local(async move { its_input.write_all(format!("{input}\n").as_bytes()).await });
+            spawn(async move { its_input.write_all(format!("{input}\n").as_bytes()).await });
             let limit = self.timeout;
             let finish = async move {
                 let (mut bytes, mut output) = (Vec::new(), output.take(MAX_OUTPUT_BYTES));
@@ -93,7 +92,7 @@ impl Hook {
                 anyhow::Ok((status, files::decode(&bytes), process.errors()))
             };
             if self.is_async {
-                spawn_local(timeout(limit, finish));
+                spawn(timeout(limit, finish));
                 return Ok(Outcome::default());
             }
             match timeout(limit, finish)
@@ -124,11 +123,13 @@ impl Hook {
     }
 
     fn read(&self, output: &str) -> Result<Outcome> {
+        ensure!(!json::has_too_many_values(output.as_bytes()), "its output has over {} values", json::MAX_VALUES);
         let mut outcome = Outcome::default();
         // A shell's start-up file may print first, and of several objects the last counts.
         let start = if output.starts_with('{') { Some(0) } else { output.find("\n{") };
-        let all =
-            start.map(|start| Deserializer::from_str(&output[start..]).into_iter().collect::<Result<Vec<Value>, _>>());
+        let all = start.map(|start| {
+            Deserializer::from_slice(&output.as_bytes()[start..]).into_iter().collect::<Result<Vec<Value>, _>>()
+        });
         let has_verdict =
             ["\"decision\"", "\"permissionDecision\"", "\"continue\""].iter().any(|key| output.contains(key));
         let is_meant = has_verdict || (start.is_some() && self.moment == Moment::PreToolUse);

@@ -14,13 +14,13 @@ use serde::de::DeserializeOwned;
 use tokio::{
     io::{AsyncBufRead, AsyncWriteExt, BufReader},
     net::{UnixListener, UnixStream},
-    task::{JoinHandle, spawn_local, yield_now},
+    task::yield_now,
 };
 
 use super::{Follower, Host};
 use crate::{
     jsonrpc::Framing,
-    platform::{self, device, files},
+    platform::{self, Task, device, files, spawn},
     protocol::Call,
 };
 
@@ -65,17 +65,17 @@ pub async fn listen(path: &Path) -> io::Result<UnixListener> {
 
 pub struct Door {
     path: PathBuf,
-    task: JoinHandle<()>,
+    task: Task,
 }
 
 impl Door {
     pub(super) async fn open(host: &Rc<Host>) -> Result<Self> {
         let (path, host) = (path(&host.opener.home, &host.id()), Rc::downgrade(host));
         let listener = listen(&path).await.with_context(|| format!("cannot listen at {}", path.display()))?;
-        let task = spawn_local(async move {
+        let task = spawn(async move {
             loop {
                 match (listener.accept().await, host.upgrade()) {
-                    (Ok((stream, _)), Some(host)) if is_trusted(&stream) => drop(spawn_local(receive(host, stream))),
+                    (Ok((stream, _)), Some(host)) if is_trusted(&stream) => drop(spawn(receive(host, stream))),
                     (Ok(_), _) => {}
                     (Err(_), _) => platform::await_descriptors().await,
                 }

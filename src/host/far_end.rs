@@ -14,7 +14,6 @@ use serde_json::{Value, json};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     sync::{RwLock, mpsc, oneshot, watch},
-    task::spawn_local,
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
@@ -24,7 +23,7 @@ use crate::{
     agent::{Agent, Stance},
     hooks::{Courier, Moment},
     jsonrpc::{self, FAILED, Fault, Framing, Peer, Reply},
-    platform::files,
+    platform::{files, spawn_for},
     protocol::{Event, Lenient, json},
     remote::{PULSE, Tunnels},
     store::{Entry, Session},
@@ -139,10 +138,10 @@ impl FarEnd {
                 let (cancel, ticket) = (self.peer.get()?.gone.child_token(), params["ticket"].count());
                 self.tickets.borrow_mut().insert(ticket, cancel.clone());
                 // As a task, so that a break cannot drop it half way.
-                let work = spawn_local(self.clone().see_through(method.into(), params.clone(), cancel));
+                let work = spawn_for(self.clone().see_through(method.into(), params.clone(), cancel));
                 let end = self.clone();
                 return Some(Box::pin(async move {
-                    let outcome = work.await.unwrap_or_else(|error| Err(error.into()));
+                    let outcome = work.await.flatten();
                     end.tickets.borrow_mut().remove(&ticket);
                     outcome.map_err(|error| Fault::new(FAILED, error))
                 }));

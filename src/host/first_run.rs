@@ -2,12 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use tokio::task::{JoinHandle, spawn_local};
-
 use super::{Chosen, Handle, Models, connect, providers};
 use crate::{
     config::edit::Editor,
-    platform::device,
+    platform::{device, spawn_for},
     protocol::{Choice, Event, Op, Question, Report, StopReason},
     system,
     tools::User,
@@ -63,9 +61,9 @@ impl FirstRun {
     }
 
     /// The handle's events end when the questions are answered, or given up.
-    pub fn start(self) -> (Handle, JoinHandle<Option<Settled>>) {
+    pub fn start(self) -> (Handle, impl Future<Output = anyhow::Result<Option<Settled>>>) {
         let (handle, user, mut ops, _) = connect(&self.home, true, self.models.registry.redactor.clone());
-        let task = spawn_local(async move {
+        let task = spawn_for(async move {
             user.show(Event::Look { theme: self.models.settings.theme, keymap: self.models.settings.keymap });
             let listen = async {
                 while let Some(Op::Answer { id, answer }) = ops.recv().await {

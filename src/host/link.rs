@@ -11,7 +11,6 @@ use tokio::{
         unix::{OwnedReadHalf, OwnedWriteHalf},
     },
     sync::mpsc::unbounded_channel,
-    task::spawn_local,
     time::timeout,
 };
 
@@ -19,10 +18,13 @@ use super::{
     Events, Follower, Handle, Host,
     door::{self, line},
 };
-use crate::protocol::{
-    Call, Entry, Event, Op, Query, Refusal,
-    RefusalKind::{Conflict, Unavailable},
-    json,
+use crate::{
+    platform::spawn,
+    protocol::{
+        Call, Entry, Event, Op, Query, Refusal,
+        RefusalKind::{Conflict, Unavailable},
+        json,
+    },
 };
 
 /// A termigo that Ctrl+Z has suspended still has its socket.
@@ -112,7 +114,7 @@ impl Link {
         let mut feed = self.watch(None, None).await?;
         let (ops, mut unsent) = unbounded_channel::<Op>();
         let output = if let Source::Socket { output, .. } = &mut feed.source { output.take() } else { None };
-        spawn_local(async move {
+        spawn(async move {
             let Some(mut output) = output else { return };
             while let Some(op) = unsent.recv().await
                 && output.write_all(&line(&op)).await.is_ok()

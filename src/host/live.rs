@@ -20,6 +20,7 @@ use crate::{
 const STOP_WAIT: Duration = Duration::from_secs(3);
 const MAX_BOOKMARKS: usize = 20;
 const MAX_BOOKMARK_BYTES: u64 = 4 << 20;
+const MAX_REMARK_BYTES: usize = 200_000;
 
 /// Left by a session that ended out of sight, for whoever opens it next.
 #[derive(Serialize, Deserialize)]
@@ -132,6 +133,9 @@ impl Host {
             flags.retain(|flag| !["--model=", "--mode=", "--effort="].iter().any(|name| flag.starts_with(name)));
             flags.push(format!("--approval={}", agent.policy().approval));
             let title = agent.session.borrow().title().unwrap_or_default();
+            // A larger one would not be read again.
+            let is_short = |remark: &Event| serde_json::to_vec(remark).is_ok_and(|json| json.len() <= MAX_REMARK_BYTES);
+            let remarks = remarks.into_iter().filter(is_short).collect();
             let bookmark =
                 Bookmark { workspace: self.opener.root.clone(), title, flags, shown: self.shown.get(), remarks };
             let _ = serde_json::to_vec(&bookmark)

@@ -34,7 +34,7 @@ use tokio::{
         Notify,
         mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
     },
-    task::{spawn_local, yield_now},
+    task::yield_now,
     time::Instant,
 };
 use tokio_util::sync::CancellationToken;
@@ -55,6 +55,7 @@ pub use site::{Abroad, Resume, Site};
 use crate::{
     agent::{Agent, Queue},
     config::Redactor,
+    platform::spawn,
     protocol::{Entry, Event, Keymap, Op, Theme},
     provider::Model,
     tools::User,
@@ -200,7 +201,7 @@ impl Host {
         match self.classify(&text, self.user.is_present) {
             _ if !self.is_busy() => self.submit(text),
             turns::Meaning::Message => {
-                self.queue.change(|waiting| waiting.steering.push(text));
+                self.queue.add(text, |waiting| &mut waiting.steering);
                 self.user.nudge.notify_waiters();
             }
             turns::Meaning::Command(command) if command.stops_turn() => {
@@ -209,10 +210,10 @@ impl Host {
             }
             turns::Meaning::Command(command) if !command.needs_own_turn() => {
                 let cancel = self.cancel.borrow().clone();
-                spawn_local(self.clone().run_beside_turn(text, cancel));
+                spawn(self.clone().run_beside_turn(text, cancel));
             }
             turns::Meaning::Command(_) | turns::Meaning::Shell(_) => {
-                self.queue.change(|waiting| waiting.queued.push(text))
+                self.queue.add(text, |waiting| &mut waiting.queued)
             }
         }
     }

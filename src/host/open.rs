@@ -16,7 +16,7 @@ use crate::{
     checkpoint::Checkpoints,
     config::{Project, Routing, Rule, Settings, extensions::Source, plugins},
     knowledge::library,
-    platform::files,
+    platform::{files, spawn},
     policy::{Places, Policy},
     process::{Confinement, Spill, Supervisor},
     protocol::{Effort, Lenient, Message, Mode, Sandbox},
@@ -132,7 +132,7 @@ pub fn open(mut setup: Setup) -> Result<(Handle, Live)> {
     host.show_look();
     host.announce();
     bookmark.into_iter().flat_map(|bookmark| bookmark.remarks).for_each(|remark| host.user.show(remark));
-    let serving = tokio::task::spawn_local(host.clone().serve(ops));
+    let serving = spawn(host.clone().serve(ops));
     Ok((handle, Live { host, serving }))
 }
 

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use futures_util::future::join_all;
 use ureq::http::Uri;
 
 use super::{Models, models::KeyRejected};
 use crate::{
     config::{Keys, ProviderSettings, Url, edit::Editor},
+    platform::side_by_side,
     protocol::{Choice, Event, Question, Report, short_count},
     provider::{KeySource, Model, Provider},
     tools::User,
@@ -85,7 +85,7 @@ impl Guide<'_> {
         let all = registry.reachable_names().into_iter().filter_map(|name| registry.provider(name).ok());
         let (mut local, others): (Vec<_>, Vec<_>) = all.partition(Provider::is_local_preset);
         local.dedup_by(|a, b| a.base_url == b.base_url);
-        let running = join_all(local.into_iter().map(|provider| self.models.probe(provider))).await;
+        let running = side_by_side(local.into_iter().map(|provider| self.models.probe(provider)), usize::MAX).await;
         let (ready, keyless): (Vec<_>, Vec<_>) = others.into_iter().partition(Provider::is_usable);
         let (signed_out, keyless): (Vec<_>, Vec<_>) = keyless.into_iter().partition(Provider::is_subscription);
         let state = |provider: &Provider| match provider.key_source() {
@@ -183,7 +183,7 @@ impl Guide<'_> {
 
     fn keep_key(&mut self, name: &str, key: Option<String>) -> Result<()> {
         let Some(key) = key else { return Ok(()) };
-        Keys::load(self.home)?.store(name, Some(&key))?;
+        Keys::store(self.home, name, Some(&key))?;
         self.models.registry.lend_key(name, &key);
         self.say("The new key is stored, for your eyes only.");
         Ok(())

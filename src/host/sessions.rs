@@ -11,12 +11,11 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use futures_util::future::{LocalBoxFuture, join_all};
+use futures_util::future::LocalBoxFuture;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::{
     sync::{Mutex, Notify},
-    task::spawn_local,
     time::sleep,
 };
 use tokio_util::sync::CancellationToken;
@@ -27,7 +26,7 @@ use crate::{
         ConfigFile, Redactor,
         extensions::{Kind, Source},
     },
-    platform::{files, in_background},
+    platform::{files, in_background, side_by_side, spawn},
     process::Spill,
     protocol::{
         About, Approval, Listing, Query, Refusal,
@@ -86,7 +85,7 @@ pub async fn ask_around(home: &Path) -> Vec<(String, Result<About, Refusal>)> {
         Ok(link) => Some((id, Ok(link.ask(Query::About).await.ok()?))),
         Err(refusal) => Some((id, Err(refusal))),
     };
-    join_all(door::ids(home, ".sock").into_iter().map(about)).await.into_iter().flatten().collect()
+    side_by_side(door::ids(home, ".sock").into_iter().map(about), usize::MAX).await.into_iter().flatten().collect()
 }
 
 pub async fn shared(home: &Path) -> Vec<About> {
@@ -190,7 +189,7 @@ impl Sessions {
         live.share().await;
         let host = live.host.clone();
         self.open.borrow_mut().push(host.clone());
-        spawn_local(self.clone().keep(live, self.unclosed.clone()));
+        spawn(self.clone().keep(live, self.unclosed.clone()));
         Ok(host)
     }
 

@@ -16,22 +16,22 @@ use serde_json::{Value, json};
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader},
     sync::{mpsc, oneshot},
-    task::spawn_local,
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
 pub use framing::Framing;
 
-use crate::protocol::{Lenient, clip};
+use crate::{
+    platform::spawn,
+    protocol::{Lenient, clip, json},
+};
 
 /// These keep a broken peer from filling memory, or keeping a phone awake.
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 pub const MAX_UNASKED_BYTES: usize = 64 << 20;
 /// What handling a message costs, as so many bytes.
 pub const MESSAGE_WEIGHT: usize = 500;
-/// In one message. Each takes some 80 bytes, however short it is written.
-const MAX_VALUES: usize = 300_000;
 const MAX_UNSENT: usize = 64;
 const MAX_OPEN_REQUESTS: usize = 1000;
 const MAX_FAULT_BYTES: usize = 2000;
@@ -79,13 +79,7 @@ pub fn call(id: Option<u64>, method: &str, params: Value) -> Value {
 
 /// Null if it is not JSON.
 pub fn parse(bytes: &[u8]) -> Result<Value> {
-    let (mut values, mut is_in_text, mut is_escaped) = (0, false, false);
-    for byte in bytes.iter().take(if bytes.len() > MAX_VALUES { usize::MAX } else { 0 }) {
-        is_in_text ^= *byte == b'"' && !is_escaped;
-        is_escaped = *byte == b'\\' && !is_escaped;
-        values += usize::from(!is_in_text && b",[{".contains(byte));
-    }
-    ensure!(values <= MAX_VALUES, "it sent a message of over {MAX_VALUES} values");
+    ensure!(!json::has_too_many_values(bytes), "it sent a message of over {} values", json::MAX_VALUES);
     Ok(serde_json::from_slice(bytes).ok().filter(Value::is_object).unwrap_or_default())
 }
 
@@ -125,21 +119,30 @@ pub struct Peer {
 impl Peer {
     pub fn start(
         input: impl AsyncRead + Unpin + 'static,
-        mut output: impl AsyncWrite + Unpin + 'static,
+        output: impl AsyncWrite + Unpin + 'static,
+        framing: Framing,
+        handler: Handler,
+    ) -> Rc<Self> {
+        Self::on(Box::new(input), Box::new(output), framing, handler)
+    }
+
+    fn on(
+        input: Box<dyn AsyncRead + Unpin>,
+        mut output: Box<dyn AsyncWrite + Unpin>,
         framing: Framing,
         handler: Handler,
     ) -> Rc<Self> {
         let (outgoing, mut unsent) = mpsc::channel::<String>(MAX_UNSENT);
         let (last_id, waiting, unasked_bytes, misdeed, is_serving, gone) = Default::default();
         let peer = Rc::new(Self { framing, outgoing, last_id, waiting, unasked_bytes, misdeed, is_serving, gone });
-        spawn_local(async move {
+        spawn(async move {
             while let Some(message) = unsent.recv().await
                 && output.write_all(message.as_bytes()).await.is_ok()
                 && (!unsent.is_empty() || output.flush().await.is_ok())
             {}
         });
         let (weak, gone) = (Rc::downgrade(&peer), peer.gone.clone().drop_guard());
-        spawn_local(async move {
+        spawn(async move {
             let (mut input, _gone) = (BufReader::new(input), gone);
             while let (Some(read), Some(peer)) = (framing.read(&mut input).await.transpose(), Weak::upgrade(&weak)) {
                 if let Err(error) = read.and_then(|bytes| peer.take(&bytes, &handler)) {
@@ -165,7 +168,7 @@ impl Peer {
             // Each reply that is being worked on holds one.
             ensure!(Rc::weak_count(self) <= MAX_OPEN_REQUESTS, "it asks too much at once");
             let (peer, gone) = (Rc::downgrade(self), self.gone.clone());
-            spawn_local(async move {
+            spawn(async move {
                 // A client may close its side as soon as it has asked.
                 let reply = tokio::select! {
                     reply = reply => reply,

@@ -14,7 +14,7 @@ use crate::{
     config::plugins::{self, Installed, Plugin},
     platform::{self, files},
     protocol::{
-        gist,
+        clip, gist,
         words::{arguments_in, ranking, relevance},
     },
 };
@@ -206,7 +206,7 @@ impl Library<'_> {
     pub fn get(&self, kind: Kind, name: &str) -> Result<Definition> {
         let Some(found) = self.find(kind, name)? else {
             let names: Vec<_> = self.items(kind).into_iter().map(|item| item.name).collect();
-            let nearest = names.iter().min_by_key(|own| strsim::osa_distance(own, name));
+            let nearest = names.iter().min_by_key(|own| strsim::osa_distance(own, clip(name, MAX_NAME_BYTES)));
             let hint = nearest.map_or("none is defined".into(), |nearest| format!("the nearest is {nearest}"));
             bail!("there is no {} {name}; {hint}", kind.noun());
         };

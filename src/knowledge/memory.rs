@@ -17,7 +17,7 @@ use crate::{
     config::Redactor,
     platform::{files, today},
     protocol::{
-        gist,
+        clip, gist,
         words::{ranking, relevance},
     },
 };
@@ -28,6 +28,8 @@ const MAX_SIGNED: usize = 100;
 const MAX_LESSONS: usize = 20;
 /// With people's own lines.
 const MAX_FILE_BYTES: usize = 256 << 10;
+/// Each fact under a heading repeats it.
+const MAX_SECTION_BYTES: usize = 100;
 
 /// Of facts that are recalled with one prompt. A memory within this is recalled whole.
 const RECALL_BYTES: usize = 2000;
@@ -122,7 +124,7 @@ impl Fact {
         let (line, date, session) = (line.trim_end().into(), date.into(), session.into());
         // termigo's dated lines stand at the end, under whichever heading is last.
         let is_general = !String::is_empty(&date) || section.eq_ignore_ascii_case("memory");
-        let section = if is_general { "" } else { section }.into();
+        let section = clip(if is_general { "" } else { section }, MAX_SECTION_BYTES).into();
         text.contains(char::is_alphanumeric).then(|| Self {
             line,
             section,

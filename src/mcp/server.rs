@@ -23,6 +23,7 @@ use crate::{
 const MAX_LIST_BYTES: usize = 6 << 20;
 const MAX_PAGES: usize = 1000;
 const HEADER_MISMATCH: i64 = -32020;
+const MAX_NAMES_BYTES: usize = 2000;
 
 pub struct Server {
     pub spec: Spec,
@@ -163,7 +164,7 @@ impl Server {
         let call = async |offer: Rc<Value>| {
             let tool = named(&offer["tools"], name).with_context(|| {
                 let names = Vec::from_iter(offer["tools"].items().iter().map(|tool| tool["name"].text()));
-                format!("{} has no tool {name}; it has: {}", self.spec.name, names.join(", "))
+                format!("{} has no tool {name}; it has: {}", self.spec.name, gist(&names.join(", "), MAX_NAMES_BYTES))
             })?;
             let arguments = spec::typed(arguments.clone(), &tool["inputSchema"]);
             self.request("tools/call", json!({"name": tool["name"], "arguments": arguments}), tool, person).await

@@ -5,11 +5,11 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use tokio::{task::spawn_blocking, time::timeout};
+use tokio::time::timeout;
 use ureq::http::Uri;
 
 use super::{Client, Error, Request, route};
-use crate::config::Settings;
+use crate::{config::Settings, platform::in_background};
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -27,8 +27,8 @@ pub async fn resolve(url: &str) -> Result<String, Error> {
     let first_hop = route::proxy(&uri)?.map_or(uri, |proxy| proxy.uri().clone());
     let host = first_hop.host().unwrap_or_default().to_owned();
     let lookup = format!("{host}:0");
-    match timeout(GREETING_TIMEOUT, spawn_blocking(move || lookup.to_socket_addrs())).await {
-        Ok(Ok(Ok(_))) => Ok(host),
+    match timeout(GREETING_TIMEOUT, in_background(move || Ok(lookup.to_socket_addrs()?))).await {
+        Ok(Ok(_)) => Ok(host),
         _ => Err(Error::dns(&host)),
     }
 }

@@ -10,7 +10,10 @@ use anyhow::{Context, Result, bail, ensure};
 use ureq::http::Uri;
 
 use super::{Backoff, Client, Error, Request, is_transient_status, url};
-use crate::{config::Settings, platform::files};
+use crate::{
+    config::Settings,
+    platform::{files, in_background},
+};
 
 const MAX_REDIRECTS: usize = 8;
 
@@ -36,12 +39,18 @@ pub async fn download(
     ensure!(files::try_lock(&file), "another termigo is downloading {}; wait for it", wanted.target.display());
 
     let (mut client, mut backoff) = (Client::new(settings), Backoff::new(settings));
+    let mut reached = file.metadata()?.len();
     while let Err(error) = attempt(&mut client, wanted, &mut file, progress).await {
+        // A large file may break off many times, and still get further each time.
+        if wanted.sha256.is_some() && file.metadata()?.len() > reached {
+            (reached, backoff.attempt) = (file.metadata()?.len(), 0);
+        }
         let transient = error.downcast_ref::<Error>().is_some_and(|error| error.transient);
         tokio::time::sleep(backoff.next_delay(None).filter(|_| transient).ok_or(error)?).await;
     }
+    let whole = File::open(&partial)?;
     if let Some(expected) = wanted.sha256
-        && !files::digest(File::open(&partial)?)?.eq_ignore_ascii_case(expected)
+        && !in_background(|| Ok(files::digest(whole)?)).await?.eq_ignore_ascii_case(expected)
     {
         fs::remove_file(&partial)?;
         bail!("the download has the wrong SHA-256 and was deleted; try again");
@@ -83,7 +92,8 @@ async fn attempt(
         let total = response.header("content-length").and_then(|rest| rest.parse::<u64>().ok()?.checked_add(length));
         while let Some(chunk) = response.chunk().await? {
             length += chunk.len() as u64;
-            ensure!(length <= wanted.max_bytes, "the download is larger than the {} bytes expected", wanted.max_bytes);
+            let is_within = length.max(total.unwrap_or(0)) <= wanted.max_bytes;
+            ensure!(is_within, "the download is larger than the {} bytes expected", wanted.max_bytes);
             file.write_all(&chunk).with_context(|| format!("cannot write {}", wanted.target.display()))?;
             progress(length, total);
         }

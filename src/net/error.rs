@@ -69,7 +69,6 @@ impl Route {
             ureq::Error::Timeout(_) => {
                 Error::transient(format!("the stream from {peer} stalled for {} s", self.stall.as_secs()))
             }
-            ureq::Error::Rustls(error) => self.explain_tls(&error),
             ureq::Error::Io(error) => match error.get_ref().and_then(|inner| inner.downcast_ref()) {
                 Some(tls) => self.explain_tls(tls),
                 // std gives resolver failures no kind of their own.

@@ -11,15 +11,23 @@ mod pin;
 mod retry;
 mod route;
 mod socket;
+mod tls;
+mod trust;
 pub mod url;
+mod websocket;
 
-use std::{io::Read, thread, time::Duration};
+use std::{
+    io::{Read, Write},
+    thread,
+    time::Duration,
+};
 
+use flate2::{Compression, write::GzEncoder};
 use tokio::sync::{mpsc, oneshot};
 use ureq::{
     Agent,
-    http::{self, HeaderMap, Uri},
-    unversioned::transport::{ConnectProxyConnector, Connector, RustlsConnector, SocksConnector},
+    http::{self, HeaderMap, Uri, uri::Authority},
+    unversioned::transport::{ConnectProxyConnector, Connector, SocksConnector},
 };
 
 pub use address::{greet, resolve};
@@ -29,8 +37,15 @@ pub use links::links;
 pub use pin::{Pin, is_private};
 pub use retry::{Backoff, is_transient_status, offline_delay, retry_after};
 pub use route::is_loopback;
+pub use trust::cryptography;
+pub use websocket::IsLast;
 
 use crate::config::Settings;
+
+const OWN_NAME: &str = concat!("termigo/", env!("CARGO_PKG_VERSION"));
+
+/// The last event of a Responses stream repeats the whole reply.
+pub const MAX_EVENT_BYTES: usize = 16 << 20;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -65,6 +80,16 @@ impl Request {
     pub fn post(url: impl Into<String>, content_type: &str, body: impl Into<Vec<u8>>) -> Self {
         Self { url: url.into(), headers: vec![("content-type".into(), content_type.into())], body: Some(body.into()) }
     }
+
+    pub fn gzipped(mut self) -> Self {
+        // Higher levels take twice the time to save another twentieth.
+        let mut packer = GzEncoder::new(Vec::new(), Compression::new(3));
+        if let Some(Ok(packed)) = self.body.as_ref().map(|body| packer.write_all(body).and_then(|()| packer.finish())) {
+            self.body = Some(packed);
+            self.headers.push(("content-encoding".into(), "gzip".into()));
+        }
+        self
+    }
 }
 
 /// Talks to one server at a time. It follows no redirect, which could carry a key to another host.
@@ -79,6 +104,7 @@ struct Connection {
     origin: String,
     agent: Agent,
     socket: socket::Current,
+    dock: websocket::Dock,
 }
 
 impl Client {
@@ -93,14 +119,23 @@ impl Client {
     }
 
     /// Resolves when the headers have come. Dropping the future or an unfinished response hangs up.
-    pub async fn send(&mut self, request: Request) -> Result<Response<'_>, Error> {
+    pub fn send(&mut self, request: Request) -> impl Future<Output = Result<Response<'_>, Error>> {
+        self.exchange(request, None)
+    }
+
+    pub fn has_open_socket(&self) -> bool {
+        self.connection.as_ref().is_some_and(|connection| connection.dock.has_open_socket())
+    }
+
+    /// With `is_last`, the body goes as a message on a WebSocket, which the first request opens. A client does either.
+    pub async fn exchange(&mut self, request: Request, is_last: Option<IsLast>) -> Result<Response<'_>, Error> {
         let uri: Uri = address::parse(&request.url)?;
         let stall = self.stall.unwrap_or(if is_loopback(&request.url) { DEFAULT_LOCAL_STALL } else { DEFAULT_STALL });
         let connection = self.connect(&uri, stall)?;
-        let (agent, socket) = (connection.agent.clone(), connection.socket.clone());
+        let (agent, socket, dock) = (connection.agent.clone(), connection.socket.clone(), connection.dock.clone());
         let route = error::Route::new(&uri, &agent, stall);
 
-        let method = if request.body.is_some() { http::Method::POST } else { http::Method::GET };
+        let method = if request.body.is_some() && is_last.is_none() { http::Method::POST } else { http::Method::GET };
         let builder = http::Request::builder().method(method).uri(uri);
         let head = request.headers.iter().fold(builder, |builder, (name, value)| builder.header(name, value)).body(());
         let head =
@@ -110,16 +145,19 @@ impl Client {
         let (head_sender, head_receiver) = oneshot::channel();
         let (chunk_sender, chunks) = mpsc::channel(QUEUED_CHUNKS);
         let exchange = move || {
-            let sent = match &body {
-                Some(body) => agent.run(head.map(|()| body.as_slice())),
-                None => agent.run(head),
+            let opened = |response: http::Response<ureq::Body>| response.map(|body| boxed(body.into_reader()));
+            let sent = match (body, is_last) {
+                (Some(message), Some(is_last)) => {
+                    dock.send(&agent, head, message, stall, is_last).map(|it| http::Response::new(boxed(it)))
+                }
+                (Some(body), None) => agent.run(head.map(|()| body.as_slice())).map(opened),
+                (None, _) => agent.run(head).map(opened),
             };
-            drop(body);
             match sent.map(http::Response::into_parts) {
                 Err(error) => drop(head_sender.send(Err(route.explain(error)))),
                 Ok((parts, body)) => {
                     let _ = head_sender.send(Ok(parts));
-                    forward(body.into_reader(), &chunk_sender, &route);
+                    forward(body, &chunk_sender, &route);
                     socket.rest();
                 }
             }
@@ -135,7 +173,8 @@ impl Client {
     }
 
     fn connect(&mut self, uri: &Uri, stall: Duration) -> Result<&Connection, Error> {
-        let origin = format!("{:?}{:?}", uri.scheme(), uri.authority());
+        let origin =
+            [uri.scheme_str(), uri.authority().map(Authority::as_str)].map(Option::unwrap_or_default).join("://");
         let connection = match self.connection.take().filter(|connection| connection.origin == origin) {
             Some(connection) => connection,
             None => {
@@ -143,36 +182,39 @@ impl Client {
                 let encrypted = [Some(uri), proxy.as_ref().map(ureq::Proxy::uri)]
                     .iter()
                     .any(|hop| hop.is_some_and(|hop| hop.scheme_str() == Some("https")));
-                let mut config = Agent::config_builder()
+                let config = Agent::config_builder()
                     .proxy(proxy)
                     .http_status_as_error(false)
                     .max_redirects(0)
                     .max_idle_age(MAX_IDLE)
-                    .user_agent(concat!("termigo/", env!("CARGO_PKG_VERSION")))
+                    .user_agent(OWN_NAME)
                     .max_response_header_size(MAX_HEADER_BYTES)
                     .input_buffer_size(MAX_HEADER_BYTES)
                     .output_buffer_size(BUFFER_BYTES)
                     .timeout_connect(Some(CONNECT_TIMEOUT))
                     .timeout_per_read(Some(stall))
                     .timeout_per_write(Some(stall));
-                if encrypted {
-                    config = config.tls_config(route::tls(self.ca_file.as_deref())?);
-                }
-                let socket = socket::Current::default();
+                let tls = tls::Tls(encrypted.then(|| trust::client_config(self.ca_file.as_deref())).transpose()?);
+                let (socket, dock) = (socket::Current::default(), websocket::Dock::default());
                 let connector = SocksConnector::default()
                     .chain(ConnectProxyConnector::default())
                     .chain(socket.clone())
-                    .chain(RustlsConnector::default());
+                    .chain(tls)
+                    .chain(dock.clone());
                 let agent = Agent::with_parts(config.build(), connector, self.pin.clone());
-                Connection { origin, agent, socket }
+                Connection { origin, agent, socket, dock }
             }
         };
         Ok(self.connection.insert(connection))
     }
 }
 
+fn boxed(body: impl Read + 'static) -> Box<dyn Read> {
+    Box::new(body)
+}
+
 /// Sends the body on in pieces, until it ends or nobody listens.
-fn forward(mut body: impl Read, chunks: &mpsc::Sender<Result<Vec<u8>, Error>>, route: &error::Route) {
+fn forward(mut body: Box<dyn Read>, chunks: &mpsc::Sender<Result<Vec<u8>, Error>>, route: &error::Route) {
     let mut buffer = vec![0; BUFFER_BYTES];
     loop {
         let chunk = match body.read(&mut buffer) {

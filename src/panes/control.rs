@@ -7,7 +7,6 @@ use tokio::{
     io::{AsyncWriteExt, BufReader},
     net::unix::pipe,
     sync::{mpsc, watch},
-    task::spawn_local,
     time::{Instant, timeout},
 };
 
@@ -15,7 +14,7 @@ use super::{
     Pane, Tmux,
     tmux::{ANSWER_WAIT, refusal, silence},
 };
-use crate::{jsonrpc::Framing, process::Server};
+use crate::{jsonrpc::Framing, platform::spawn, process::Server};
 
 /// In tmux's own words.
 pub const GONE: &str = "can't find pane";
@@ -57,7 +56,7 @@ impl Control {
         let ((answered, answers), (prints, printed)) = (mpsc::unbounded_channel(), watch::channel(None));
         let (heard, start) = (Rc::<Heard>::default(), format!("%output {} ", pane.id));
         let hearing = heard.clone();
-        spawn_local(async move {
+        spawn(async move {
             let (mut output, mut block) = (BufReader::new(output), None::<(String, Vec<String>)>);
             while let Ok(Some(line)) = Framing::Lines.read(&mut output).await {
                 let line = String::from_utf8_lossy(line.trim_ascii_end());

@@ -5,6 +5,7 @@ pub mod database;
 pub mod device;
 pub mod files;
 pub mod git_index;
+mod tasks;
 
 use std::{
     env,
@@ -13,6 +14,8 @@ use std::{
 
 use anyhow::{Context, Result};
 use nix::unistd::{AccessFlags, access};
+
+pub use tasks::{Task, await_descriptors, in_background, in_passing, side_by_side, spawn, spawn_for};
 
 /// An environment variable, unless it is unset or blank.
 pub fn variable(name: &str) -> Option<String> {
@@ -88,23 +91,6 @@ pub fn editor() -> Option<String> {
 /// What commands need as `TMPDIR`, where that is not set and `/tmp` will not do.
 pub fn missing_temporary_folder() -> Option<PathBuf> {
     termux_prefix().filter(|_| path_variable("TMPDIR").is_none()).map(|prefix| prefix.join("tmp"))
-}
-
-/// Runs slow file work beside the event loop, so that several calls proceed at once and an interrupt is heard.
-pub async fn in_background<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.context("the work was abandoned")?
-}
-
-/// For a destructor, which also runs while termigo exits. No task can start then.
-pub fn in_passing(errand: impl Future<Output = ()> + 'static) {
-    if tokio::runtime::Handle::try_current().is_ok() {
-        tokio::task::spawn_local(errand);
-    }
-}
-
-/// After a failed `accept`, which would fail again at once.
-pub async fn await_descriptors() {
-    tokio::time::sleep(std::time::Duration::from_millis(200)).await;
 }
 
 /// A start for counting that earlier runs have not reached, and that JavaScript holds exactly.

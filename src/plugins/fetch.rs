@@ -2,6 +2,8 @@
 
 use std::{
     fs,
+    fs::File,
+    io::{Read, Seek},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -11,7 +13,10 @@ use tempfile::TempDir;
 
 use super::{Manager, unpack};
 use crate::{
-    config::plugins::{Origin, within},
+    config::{
+        MAX_CONFIG_BYTES,
+        plugins::{Origin, within},
+    },
     knowledge::library::SKILL_FILE,
     net::{self, Download},
     platform::files,
@@ -84,12 +89,13 @@ impl Manager<'_> {
             ensure!(!home.starts_with(Path::new(place).join(&origin.path)), "it holds termigo's own home");
             place.into()
         } else {
-            let bytes = self.file(place, &scratch.path().join("download")).await?;
-            archive_digest = Some(files::digest_of(&bytes));
-            if files::decode(&bytes[..bytes.len().min(100)]).trim_start().starts_with('{') {
-                files::write_private(&raw.join(INDEX), &bytes).map(|()| raw)?
+            let (mut file, mut start) = (self.file(place, &scratch.path().join("download")).await?, Vec::new());
+            archive_digest = Some(files::digest(&file)?);
+            file.rewind().and_then(|()| (&file).take(512).read_to_end(&mut start)).and_then(|_| file.rewind())?;
+            if files::decode(&start).trim_start().starts_with('{') {
+                files::write_private(&raw.join(INDEX), &files::read_limited(file, MAX_CONFIG_BYTES)?).map(|()| raw)?
             } else {
-                unpack::unpack(&bytes, &raw)?
+                unpack::unpack(&start, file, &raw)?
             }
         };
         let part = within(&top, &origin.path).filter(|part| part.is_dir());
@@ -102,14 +108,16 @@ impl Manager<'_> {
         Ok(Fetched { scratch, folder, name, archive_digest })
     }
 
-    async fn file(&self, place: &str, target: &Path) -> Result<Vec<u8>> {
+    async fn file(&self, place: &str, target: &Path) -> Result<File> {
         let mut path = Path::new(place);
         if place.contains("://") {
             let wanted = Download { url: place, target, max_bytes: unpack::MAX_BYTES, sha256: None };
             net::download(self.settings, &wanted, &mut |_, _| ()).await?;
             path = target;
         }
-        Ok(files::read_limited(files::open_regular(path)?, unpack::MAX_BYTES)?)
+        let file = files::open_regular(path)?;
+        ensure!(file.metadata()?.len() <= unpack::MAX_BYTES, "it is larger than {} MiB", unpack::MAX_BYTES >> 20);
+        Ok(file)
     }
 }
 

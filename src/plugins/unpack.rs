@@ -1,7 +1,7 @@
 //! Bringing a folder or an archive into a new folder. Every file goes through `Target`, which makes no link.
 
 use std::{
-    fs::{self, OpenOptions},
+    fs::{self, File, OpenOptions},
     io::{self, Read},
     os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
@@ -32,7 +32,7 @@ impl Target<'_> {
         Ok(())
     }
 
-    fn put(&mut self, name: &str, mode: u32, content: impl Read) -> Result<()> {
+    fn put(&mut self, name: &str, mode: u32, content: &mut dyn Read) -> Result<()> {
         let path =
             within(self.folder, name).with_context(|| format!("its file {name:.100} would lie outside its folder"))?;
         ensure!(name.split('/').count() <= MAX_DEPTH, "its folders are nested too deeply");
@@ -59,7 +59,9 @@ impl Target<'_> {
         let from = files::resolve(from);
         ensure!(from.starts_with(top), "its link {name:.100} leads out of it");
         match from.metadata() {
-            Ok(status) if status.is_file() => self.put(name, status.permissions().mode(), files::open_regular(&from)?),
+            Ok(status) if status.is_file() => {
+                self.put(name, status.permissions().mode(), &mut files::open_regular(&from)?)
+            }
             Ok(status) if status.is_dir() => {
                 fs::read_dir(&from)?.try_for_each(|entry| match entry?.file_name().to_str() {
                     Some(own) if SKIPPED.contains(&own) => Ok(()),
@@ -72,23 +74,24 @@ impl Target<'_> {
         }
     }
 
-    fn tar(&mut self, stream: impl Read) -> Result<()> {
+    fn tar(&mut self, stream: &mut dyn Read) -> Result<()> {
         // Names and skipped entries expand too.
         for entry in tar::Archive::new(stream.take(MAX_BYTES + (32 << 20))).entries()? {
-            let entry = entry.context("it is damaged, too large, or no archive")?;
+            let mut entry = entry.context("it is damaged, too large, or no archive")?;
             let (name, kind) = (entry.path()?.to_string_lossy().into_owned(), entry.header().entry_type());
             self.count()?;
             ensure!(!kind.is_symlink() && !kind.is_hard_link(), "{name:.100} is a link, which an archive may not hold");
             if kind.is_file() {
-                self.put(&name, entry.header().mode()?, entry)?;
+                self.put(&name, entry.header().mode()?, &mut entry)?;
             }
         }
         Ok(())
     }
 
-    fn zip(&mut self, bytes: &[u8]) -> Result<()> {
-        let archive = ZipArchive::from_slice(bytes)?;
-        let mut entries = archive.entries();
+    fn zip(&mut self, file: File) -> Result<()> {
+        let mut buffer = vec![0; rawzip::RECOMMENDED_BUFFER_SIZE];
+        let archive = ZipArchive::from_file(file, &mut buffer)?;
+        let mut entries = archive.entries(&mut buffer);
         while let Some(header) = entries.next_entry()? {
             let (name, mode) = (String::from_utf8_lossy(header.file_path().as_ref()).replace('\\', "/"), header.mode());
             self.count()?;
@@ -96,11 +99,11 @@ impl Target<'_> {
             let entry = archive.get_entry(header.wayfinder())?;
             let content: Box<dyn Read> = match header.compression_method() {
                 _ if name.ends_with('/') => continue,
-                CompressionMethod::STORE => Box::new(entry.data()),
-                CompressionMethod::DEFLATE => Box::new(DeflateDecoder::new(entry.data())),
+                CompressionMethod::STORE => Box::new(entry.reader()),
+                CompressionMethod::DEFLATE => Box::new(DeflateDecoder::new(entry.reader())),
                 _ => bail!("{name:.100} is packed in an unusual way; pack it again with zip"),
             };
-            self.put(&name, mode.value(), entry.verifying_reader(content))?;
+            self.put(&name, mode.value(), &mut entry.verifying_reader(content))?;
         }
         Ok(())
     }
@@ -112,14 +115,14 @@ pub fn copy(from: &Path, top: &Path, to: &Path) -> Result<()> {
     Target { folder: to, bytes: 0, entries: 0 }.copy(from, ".", &files::resolve(top))
 }
 
-/// Returns where its content starts, which is below a lone folder.
-pub fn unpack(bytes: &[u8], to: &Path) -> Result<PathBuf> {
+/// `start` is the file's first block. Returns where its content starts, which is below a lone folder.
+pub fn unpack(start: &[u8], mut file: File, to: &Path) -> Result<PathBuf> {
     fs::create_dir_all(to)?;
     let mut target = Target { folder: to, bytes: 0, entries: 0 };
-    match bytes {
-        [b'P', b'K', ..] => target.zip(bytes)?,
-        [0x1f, 0x8b, ..] => target.tar(GzDecoder::new(bytes))?,
-        _ if bytes.get(257..262) == Some(b"ustar") => target.tar(bytes)?,
+    match start {
+        [b'P', b'K', ..] => target.zip(file)?,
+        [0x1f, 0x8b, ..] => target.tar(&mut GzDecoder::new(file))?,
+        _ if start.get(257..262) == Some(b"ustar") => target.tar(&mut file)?,
         _ => bail!("it is no zip, tar or tar.gz archive"),
     }
     let is_part = |path: &Path| {

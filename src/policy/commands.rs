@@ -22,6 +22,10 @@ use crate::{
 const MAX_COMMANDS: usize = 2000;
 const MAX_WRAPPING: u32 = 8;
 
+/// Nobody can check a longer rule, and the command will not come again.
+const MAX_RULE_WORDS: usize = 50;
+const MAX_RULE_BYTES: usize = 2000;
+
 const HARMLESS_TARGETS: &[&str] = &["/dev/null", "/dev/stdout", "/dev/stderr"];
 
 pub fn review(review: &mut Review, line: &str) {
@@ -122,7 +126,9 @@ impl<'r, 'p> Line<'r, 'p> {
             .and_then(|arguments| readers::reading(program, arguments))
             .filter(|reading| self.is_safe_here(program, reading))
         {
+            Some(_) if self.commands > MAX_COMMANDS => self.unclear("too many parts"),
             Some(reading) => {
+                self.commands += 1;
                 self.restrictions(&command.words);
                 self.reader(&reading, outer);
             }
@@ -350,6 +356,8 @@ fn spell(words: &[Word]) -> String {
 }
 
 fn exact_rule(words: &[Word]) -> Option<Rule> {
-    let is_spellable = !words.is_empty() && words.iter().all(|word| !word.is_dynamic && !word.text.contains('\n'));
+    let is_spellable = (1..=MAX_RULE_WORDS).contains(&words.len())
+        && words.iter().map(|word| word.text.len()).sum::<usize>() <= MAX_RULE_BYTES
+        && words.iter().all(|word| !word.is_dynamic && !word.text.contains('\n'));
     is_spellable.then(|| Rule::Command(spell(words)))
 }

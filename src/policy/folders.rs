@@ -45,7 +45,14 @@ impl Folders {
             } else {
                 format!("{}/", folder.to_str()?.trim_end_matches('/'))
             };
-            for path in glob::glob(&format!("{}{pattern}", glob::Pattern::escape(&start))).ok()?.flatten() {
+            let matches = |pattern: &str| glob::glob(&format!("{}{pattern}", glob::Pattern::escape(&start))).ok();
+            // The folders on the way count too, or a pattern that matches nothing could walk the whole disk.
+            for way in pattern.match_indices('/').map(|(at, _)| &pattern[..at]).filter(|way| way.contains(['*', '?'])) {
+                if matches(way)?.nth(MAX_GLOB_MATCHES).is_some() {
+                    return None;
+                }
+            }
+            for path in matches(pattern)?.flatten() {
                 let text = path.to_str()?;
                 let text = text.strip_prefix(&start).unwrap_or(text);
                 found.extend((is_hidden(pattern) || !is_hidden(text)).then(|| text.to_owned()));

@@ -74,8 +74,7 @@ impl Reach {
         match self {
             Self::Tracked => {
                 let Some(tracked) = tracked_files(folder) else { return Self::EVERYTHING.entries(folder) };
-                let folder = folder.to_owned();
-                return Box::new(tracked.into_iter().filter(move |file| file.starts_with(&folder)).map(Some));
+                return Box::new(tracked.into_iter().map(Some));
             }
             Self::Unignored { hidden, globs } => {
                 walk.hidden(!hidden).overrides(compile(globs)).filter_entry(|entry| entry.file_name() != ".git")
@@ -117,5 +116,7 @@ fn option_values<'a>(arguments: &[&'a str], names: &[&str], widening: &str) -> O
 /// Running git to ask would run what its config names.
 fn tracked_files(folder: &Path) -> Option<Vec<PathBuf>> {
     let (root, mut tracked) = (files::git_root(folder)?, Vec::new());
-    git_index::read(root, |name, _| tracked.push(root.join(name))).map(|()| tracked)
+    let below = folder.strip_prefix(root).ok()?;
+    git_index::read(root, |name, _| tracked.extend(Path::new(name).starts_with(below).then(|| root.join(name))))?;
+    Some(tracked)
 }

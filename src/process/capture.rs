@@ -33,6 +33,15 @@ impl Saved {
     }
 }
 
+impl Spill {
+    /// A text that is longer keeps its start and end, and names a file with all of it.
+    pub fn abridge(&self, text: &str, max_bytes: usize) -> String {
+        let mut capture = Capture::new(max_bytes, self.clone());
+        capture.push(text.as_bytes());
+        capture.take()
+    }
+}
+
 impl Capture {
     pub fn new(limit: usize, spill: Spill) -> Self {
         Self { limit, spill, head: Vec::new(), tail: Vec::new(), total: 0, saved: None }

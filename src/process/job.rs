@@ -19,7 +19,7 @@ use tokio::{
 };
 
 use super::{Capture, Child, Supervisor};
-use crate::platform::device;
+use crate::platform::{device, spawn};
 
 /// How long output is awaited after the command's end. A child that it left may hold the pipe for ever.
 const DRAIN: Duration = Duration::from_millis(50);
@@ -93,7 +93,7 @@ impl Job {
             printed: Notify::new(),
             output_closed: watch::Sender::new(false),
         });
-        tokio::task::spawn_local(job.clone().collect(reader));
+        spawn(job.clone().collect(reader));
         Ok(job)
     }
 

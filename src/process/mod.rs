@@ -44,6 +44,8 @@ pub use spill::Spill;
 pub use table::is_alive;
 use watchdog::Watchdog;
 
+use crate::platform::spawn;
+
 /// Between TERM and KILL: time to remove a lock file, not to finish a build.
 const GRACE: Duration = Duration::from_secs(1);
 const GRACE_POLL: Duration = Duration::from_millis(5);
@@ -235,7 +237,7 @@ impl Supervisor {
         self.inherited.get_or_init(|| if has_children() { table::own_children() } else { Vec::new() });
         adopt_orphans(true);
         let supervisor = self.clone();
-        tokio::task::spawn_local(async move {
+        spawn(async move {
             while exits.recv().await.is_some() {
                 supervisor.reap();
             }
@@ -262,6 +264,7 @@ impl Supervisor {
         groups.retain(|group| {
             killpg(*group, None).is_ok() || (table::may_have_children_besides(&known) && session_exists(*group))
         });
+        self.servers.borrow_mut().retain(|server| groups.contains(server) || known.contains(server));
         if let Some(watchdog) = watchdog.as_ref().filter(|_| groups.len() < before) {
             watchdog.watch(&groups);
         }

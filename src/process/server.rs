@@ -10,11 +10,11 @@ use std::{
 
 use anyhow::Result;
 use nix::sys::signal::{Signal, kill, killpg};
-use tokio::{io::AsyncReadExt, net::unix::pipe, task::spawn_local, time::timeout};
+use tokio::{io::AsyncReadExt, net::unix::pipe, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{Child, Supervisor, plain};
-use crate::platform::in_passing;
+use crate::platform::{self, in_passing};
 
 const KEPT_ERROR_BYTES: usize = 8 << 10;
 /// Past this, nobody reads on, and the program finds its pipe closed.
@@ -56,7 +56,7 @@ impl Server {
         supervisor.servers.borrow_mut().push(child.pid);
         let server = Self { supervisor: supervisor.clone(), child, errors, errors_ended, is_released };
         let (kept, ended) = (server.errors.clone(), server.errors_ended.clone().drop_guard());
-        spawn_local(async move {
+        platform::spawn(async move {
             let (mut buffer, _ended) = (Vec::with_capacity(KEPT_ERROR_BYTES), ended);
             while let Ok(1..) = pipe.read_buf(&mut buffer).await {
                 let mut kept = kept.borrow_mut();

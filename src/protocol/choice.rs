@@ -78,6 +78,11 @@ choice! {
 }
 
 choice! {
+    /// How a request gets to a model server.
+    Upload { Plain = "plain", Gzip = "gzip", WebSocket = "websocket" }
+}
+
+choice! {
     /// Which tools a session offers up front; the others are found through `find_tools`.
     ToolList { Lean = "lean", Full = "full" }
 }

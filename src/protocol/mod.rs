@@ -13,7 +13,7 @@ mod todo;
 mod view;
 pub mod words;
 
-pub use choice::{Approval, Effort, Keymap, Mode, Protocol, Sandbox, Theme, ToolList};
+pub use choice::{Approval, Effort, Keymap, Mode, Protocol, Sandbox, Theme, ToolList, Upload};
 pub use event::{Activity, Event, Op, Request, StopReason};
 pub use finding::Finding;
 pub use fuzzy::best_matches;

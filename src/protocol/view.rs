@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Approval, Choice, Mode};
 
+/// A name may come from a server, and `format!` panics at a width above 65,535.
+const MAX_NAME_COLUMNS: usize = 40;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Status {
     /// Empty until the session is saved.
@@ -62,7 +65,7 @@ impl fmt::Display for Report {
             Self::Nothing => Ok(()),
             Self::Text(text) | Self::Diff(text) | Self::Verbatim(text) => formatter.write_str(text),
             Self::Rows(rows) => {
-                let width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
+                let width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0).min(MAX_NAME_COLUMNS);
                 let lines: Vec<_> = rows.iter().map(|(name, value)| format!("{name:width$}  {value}")).collect();
                 formatter.write_str(&lines.join("\n"))
             }

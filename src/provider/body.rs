@@ -2,19 +2,22 @@
 
 use serde_json::Value;
 
+#[derive(Default)]
 pub struct Body {
     bytes: Vec<u8>,
+    pub list_start: usize,
 }
 
 impl Body {
     /// `head` is an object of the other fields, of which the null ones are left out. The list named `key` follows.
     pub fn new(head: &Value, key: &str) -> Self {
-        let mut body = Self { bytes: b"{".to_vec() };
+        let mut body = Self { bytes: b"{".to_vec(), list_start: 0 };
         for (name, value) in head.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
             body.bytes.extend(format!("\"{name}\":").bytes());
             body.push(value);
         }
         body.bytes.extend(format!("\"{key}\":[").bytes());
+        body.list_start = body.bytes.len();
         body
     }
 

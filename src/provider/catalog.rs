@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use memchr::memmem;
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value;
 
@@ -95,6 +96,7 @@ impl Facts {
 
 #[derive(Clone)]
 pub struct Catalog {
+    /// Each line follows a line break.
     refreshed: Rc<str>,
 }
 
@@ -105,13 +107,8 @@ impl Catalog {
 
     /// The refreshed table is only a cache, so one that cannot be read counts as empty.
     pub fn load(home: &Path) -> Self {
-        Self {
-            refreshed: files::read_text(&Self::path(home), MAX_REFRESHED_BYTES)
-                .ok()
-                .flatten()
-                .unwrap_or_default()
-                .into(),
-        }
+        let table = files::read_text(&Self::path(home), MAX_REFRESHED_BYTES).ok().flatten().unwrap_or_default();
+        Self { refreshed: ["\n", &table].concat().into() }
     }
 
     /// Pairs of id and line; an id may come twice, the newer line first.
@@ -133,11 +130,12 @@ impl Catalog {
     pub fn facts(&self, provider: &Provider, id: &str) -> Option<Facts> {
         let undated =
             id.rfind("-20").filter(|at| id[*at..].chars().all(|c| c.is_ascii_digit() || c == '-')).map(|at| &id[..at]);
-        let line = [Some(id), undated]
-            .into_iter()
-            .flatten()
-            .find_map(|id| self.lines(provider).find(|(known, _)| *known == id));
-        line.map(|(_, line)| Facts::parse(line))
+        let line_of = |id: &str| {
+            let start = format!("\n{}/{id} ", provider.vendor?);
+            let at = |table: &str| memmem::find(table.as_bytes(), start.as_bytes());
+            [&self.refreshed, BUILT_IN].into_iter().find_map(|table| table[at(table)? + 1..].lines().next())
+        };
+        line_of(id).or_else(|| line_of(undated?)).map(Facts::parse)
     }
 
     pub fn model(&self, provider: Provider, id: &str) -> Model {

@@ -52,7 +52,7 @@ fn encode(request: &Request) -> Encoded {
         }
         messages.iter().for_each(|message| body.push(message));
     }
-    Encoded { path: "/chat/completions".into(), headers: Vec::new(), body: body.finish() }
+    Encoded { path: "/chat/completions".into(), headers: Vec::new(), body }
 }
 
 fn head(request: &Request) -> Value {
@@ -187,6 +187,12 @@ impl Decoder for ChatDecoder {
             }
         }
         Ok(())
+    }
+
+    fn held(&self) -> (usize, usize) {
+        let details = self.reasoning_details.iter().map(|detail| detail["text"].text().len());
+        let calls = self.calls.iter().map(|(_, call)| call.arguments.len());
+        (self.calls.len(), calls.chain(details).sum())
     }
 
     fn end(&mut self, draft: &mut Draft) {

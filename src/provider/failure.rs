@@ -109,8 +109,9 @@ impl Failure {
         let error = &root["error"];
         let places = [&error["metadata"]["raw"], &error["message"], error, &root["detail"], &root["message"]];
         let detail = places.into_iter().find_map(Value::as_str).unwrap_or(body).trim();
-        let own_status =
-            [&error["status_code"], &error["code"]].into_iter().find_map(|code| u16::try_from(code.as_u64()?).ok());
+        let own_status = [&error["status_code"], &error["code"], &root["status"]]
+            .into_iter()
+            .find_map(|code| u16::try_from(code.as_u64()?).ok());
         let retry_after = error["details"].items().iter().find_map(|item| {
             Duration::try_from_secs_f64(item["retryDelay"].text().strip_suffix('s')?.parse().ok()?).ok()
         });

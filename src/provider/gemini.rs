@@ -39,7 +39,7 @@ fn encode(request: &Request) -> Encoded {
         body.push(&json!({"role": role, "parts": parts}));
     }
     let path = format!("/models/{}:streamGenerateContent?alt=sse", model.id.trim_start_matches("models/"));
-    Encoded { path, headers: Vec::new(), body: body.finish() }
+    Encoded { path, headers: Vec::new(), body }
 }
 
 fn thinking(request: &Request) -> Value {

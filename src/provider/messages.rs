@@ -62,7 +62,7 @@ fn encode(request: &Request) -> Encoded {
         };
         body.push(&json!({"role": role, "content": content}));
     }
-    Encoded { path: "/messages".into(), headers, body: body.finish() }
+    Encoded { path: "/messages".into(), headers, body }
 }
 
 fn thinking(request: &Request, max_tokens: u64) -> Value {

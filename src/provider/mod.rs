@@ -3,6 +3,7 @@
 
 mod body;
 pub mod catalog;
+mod chain;
 mod chat;
 mod failure;
 mod gemini;
@@ -13,6 +14,7 @@ mod registry;
 mod responses;
 mod stream;
 
+pub use chain::Chain;
 pub use failure::{Failure, FailureKind};
 pub use registry::{KeySource, Model, Provider, Registry};
 pub use stream::{Completion, Delta, Finish, Progress, Stream};
@@ -42,7 +44,15 @@ struct Codec {
 struct Encoded {
     path: String,
     headers: Vec<(&'static str, &'static str)>,
-    body: Vec<u8>,
+    body: body::Body,
+}
+
+/// A request as it is sent whole.
+#[derive(Clone)]
+pub struct Outgoing {
+    pub request: net::Request,
+    /// Where in the body the conversation begins, which is its last field.
+    list_start: usize,
 }
 
 fn codec(protocol: Protocol) -> &'static Codec {
@@ -55,11 +65,15 @@ fn codec(protocol: Protocol) -> &'static Codec {
 }
 
 impl Request<'_> {
-    pub fn encode(&self) -> net::Request {
+    pub fn encode(&self) -> Outgoing {
         let provider = &self.model.provider;
         let Encoded { path, mut headers, body } = (codec(provider.protocol).encode)(self);
         headers.extend([("content-type", "application/json"), ("accept", "text/event-stream")]);
-        net::Request { body: Some(body), ..provider.request(&path, &headers) }
+        let list_start = body.list_start;
+        Outgoing {
+            request: net::Request { body: Some(body.finish()), ..provider.request(&path, &headers) },
+            list_start,
+        }
     }
 
     /// The level to ask for: the user's, moved to the nearest that the model has.

@@ -1,6 +1,9 @@
 //! The known vendors, one row each. Without a configured model, the first that has a key is used.
 
-use crate::protocol::Protocol::{self, Chat, Gemini, Messages, Responses};
+use crate::protocol::{
+    Protocol::{self, Chat, Gemini, Messages, Responses},
+    Upload,
+};
 
 pub struct Preset {
     pub name: &'static str,
@@ -34,6 +37,8 @@ pub struct Quirks {
     pub key_check_path: Option<&'static str>,
     /// It takes no key, only `termigo login`.
     pub is_subscription: bool,
+    /// The smallest that the vendor documents, and that stores nothing.
+    pub upload: Upload,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -58,10 +63,13 @@ pub const PLAIN: Quirks = Quirks {
     binds_thinking: false,
     key_check_path: None,
     is_subscription: false,
+    upload: Upload::Plain,
 };
 
 const ANTHROPIC: Quirks = Quirks { binds_thinking: true, ..PLAIN };
 const NEW_LIMIT: Quirks = Quirks { max_completion_tokens: true, ..PLAIN };
+const CHAINED: Quirks = Quirks { upload: Upload::WebSocket, ..PLAIN };
+const CEREBRAS: Quirks = Quirks { upload: Upload::Gzip, ..NEW_LIMIT };
 const OPENROUTER: Quirks =
     Quirks { effort: EffortStyle::Nested, marks_claude_cache: true, key_check_path: Some("/key"), ..PLAIN };
 const DEEPSEEK: Quirks = Quirks { effort: EffortStyle::Switched, always_reasoning_content: true, ..PLAIN };
@@ -83,14 +91,14 @@ const fn row(
 #[rustfmt::skip]
 pub const PRESETS: &[Preset] = &[
     row("anthropic", Messages, "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", "claude-opus-5-5", ANTHROPIC),
-    row("openai", Responses, "https://api.openai.com/v1", "OPENAI_API_KEY", "gpt-6.2-sol", PLAIN),
+    row("openai", Responses, "https://api.openai.com/v1", "OPENAI_API_KEY", "gpt-6.2-sol", CHAINED),
     row("gemini", Gemini, "https://generativelanguage.googleapis.com/v1beta", "GEMINI_API_KEY", "gemini-4-argon", PLAIN),
     row("openrouter", Chat, "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "moonshotai/kimi-k2.7-code", OPENROUTER),
-    row("xai", Responses, "https://api.x.ai/v1", "XAI_API_KEY", "grok-4.7", PLAIN),
+    row("xai", Responses, "https://api.x.ai/v1", "XAI_API_KEY", "grok-4.7", CHAINED),
     row("deepseek", Chat, "https://api.deepseek.com", "DEEPSEEK_API_KEY", "deepseek-v4-pro", DEEPSEEK),
     row("mistral", Chat, "https://api.mistral.ai/v1", "MISTRAL_API_KEY", "mistral-medium-latest", MISTRAL),
     row("groq", Chat, "https://api.groq.com/openai/v1", "GROQ_API_KEY", "openai/gpt-oss-120b", NEW_LIMIT),
-    row("cerebras", Chat, "https://api.cerebras.ai/v1", "CEREBRAS_API_KEY", "gpt-oss-120b", NEW_LIMIT),
+    row("cerebras", Chat, "https://api.cerebras.ai/v1", "CEREBRAS_API_KEY", "gpt-oss-120b", CEREBRAS),
     row("chatgpt", Responses, "https://api.openai.com/v1", "", "gpt-6.2-sol", SUBSCRIPTION),
     row("copilot", Chat, "https://api.githubcopilot.com", "", "", SUBSCRIPTION),
     row("ollama", Chat, "http://localhost:11434/v1", "", "", PLAIN),

@@ -18,7 +18,7 @@ use crate::{
         Settings, Url, carries_secret, expand, variables_in,
     },
     net, platform,
-    protocol::Protocol,
+    protocol::{Protocol, Upload, json},
 };
 
 #[derive(Clone)]
@@ -31,6 +31,7 @@ pub struct Provider {
     pub default_model: Option<String>,
     pub context_window: Option<u64>,
     pub max_output_tokens: Option<u64>,
+    pub upload: Upload,
     pub(super) pdfs: Option<bool>,
     pub(super) quirks: Quirks,
     key: Option<(String, KeySource)>,
@@ -181,7 +182,8 @@ impl Provider {
 
     /// The ids in the answer to `list_request`, each with its window if the server tells it.
     pub fn read_list(body: &[u8]) -> Option<Vec<(String, Option<u64>)>> {
-        let listing: Value = serde_json::from_slice(body).ok()?;
+        let listing: Value =
+            serde_json::from_slice(Some(body).filter(|body| !json::has_too_many_values(body))?).ok()?;
         let models = listing["data"].as_array().or(listing["models"].as_array())?;
         let read = |model: &Value| {
             let id = model["id"]
@@ -291,6 +293,12 @@ impl Registry {
             _ => own.protocol.or(named_vendor.map(|preset| preset.protocol)).unwrap_or(Protocol::Chat),
         };
         let quirks = vendor.map_or(PLAIN, |preset| preset.quirks);
+        // A gateway that goes by a vendor's name need not take what the vendor does.
+        let usual_upload = by_host.filter(|preset| preset.protocol == protocol && login.is_none());
+        let upload = own.upload.or(usual_upload.map(|preset| preset.quirks.upload)).unwrap_or(Upload::Plain);
+        if upload == Upload::WebSocket && protocol != Protocol::Responses {
+            bail!("providers.{name}.upload: only the protocol responses has a WebSocket; choose plain or gzip");
+        }
         let preset_variable = named.map(|preset| preset.key_variable).filter(|variable| !variable.is_empty());
         let key_variable = own.api_key_env.clone().map(|variable| variable.0).or(preset_variable.map(str::to_owned));
         // A key that was stored for the vendor does not follow a variable to another host.
@@ -307,6 +315,7 @@ impl Registry {
                 .or(vendor.map(|preset| preset.default_model.to_owned()).filter(|id| !id.is_empty())),
             context_window: own.context_window.map(u64::from),
             max_output_tokens: own.max_output_tokens.map(u64::from).or(quirks.output_limit),
+            upload,
             pdfs: own.pdfs,
             quirks,
             key: in_variable

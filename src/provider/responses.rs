@@ -23,8 +23,8 @@ fn encode(request: &Request) -> Encoded {
     // Some reasoning models do not reason at all unless they are asked to.
     let default = model.facts.nearest_effort(Effort::Medium).filter(|_| model.facts.reasons == Some(true));
     let mut head = json!({
-        "model": model.id,
         "stream": true,
+        "model": model.id,
         "store": false,
         "include": (model.facts.reasons != Some(false)).then_some(["reasoning.encrypted_content"]),
         "reasoning": request.effort().or(default).map(|effort| json!({"effort": effort, "summary": "auto"})),
@@ -42,17 +42,7 @@ fn encode(request: &Request) -> Encoded {
     }
     for turn in history::portable(request.messages, model) {
         match turn {
-            Turn::Assistant(outputs) => {
-                // Reasoning without the item that followed it is rejected.
-                let end = outputs.iter().rposition(|output| !matches!(output, Output::Reasoning { .. }));
-                let items: Vec<_> = outputs.iter().take(end.map_or(0, |last| last + 1)).map(item).collect();
-                // So is an item's id without the reasoning that it is tied to.
-                let lacks_reasoning = items.contains(&None);
-                for mut item in items.into_iter().flatten() {
-                    item.as_object_mut().filter(|_| lacks_reasoning).and_then(|fields| fields.shift_remove("id"));
-                    body.push(&item);
-                }
-            }
+            Turn::Assistant(outputs) => push_reply(&mut body, &outputs),
             Turn::User { results, parts } => {
                 for result in &results {
                     body.push(
@@ -66,7 +56,19 @@ fn encode(request: &Request) -> Encoded {
             }
         }
     }
-    Encoded { path: "/responses".into(), headers: Vec::new(), body: body.finish() }
+    Encoded { path: "/responses".into(), headers: Vec::new(), body }
+}
+
+pub(super) fn push_reply(body: &mut Body, outputs: &[Output]) {
+    // Reasoning without the item that followed it is rejected.
+    let end = outputs.iter().rposition(|output| !matches!(output, Output::Reasoning { .. }));
+    let items: Vec<_> = outputs.iter().take(end.map_or(0, |last| last + 1)).map(item).collect();
+    // So is an item's id without the reasoning that it is tied to.
+    let lacks_reasoning = items.contains(&None);
+    for mut item in items.into_iter().flatten() {
+        item.as_object_mut().filter(|_| lacks_reasoning).and_then(|fields| fields.shift_remove("id"));
+        body.push(&item);
+    }
 }
 
 fn input(part: &Input) -> Value {
@@ -135,6 +137,7 @@ impl Decoder for ResponsesDecoder {
                 let status = kind.trim_start_matches("response.");
                 draft.finish(response["incomplete_details"]["reason"].as_str().unwrap_or(status));
                 draft.reply.usage = response["usage"].is_object().then(|| read_usage(&response["usage"]));
+                draft.reply.id = response["id"].as_str().filter(|_| status == "completed").map(str::to_owned);
                 draft.progress = Progress::Closed;
             }
             "error" => draft.fail(Failure::from_body(None, data)),
@@ -142,6 +145,10 @@ impl Decoder for ResponsesDecoder {
             _ => {}
         }
         Ok(())
+    }
+
+    fn held(&self) -> (usize, usize) {
+        (0, self.text.len() + self.reasoning.len())
     }
 
     fn end(&mut self, draft: &mut Draft) {

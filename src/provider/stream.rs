@@ -6,13 +6,16 @@ use serde_json::Value;
 use sse_core::{SseDecoder, SseEvent};
 
 use super::{Failure, FailureKind, codec};
-use crate::protocol::{Block, Protocol, ToolCall, Usage, json};
+use crate::{
+    net::MAX_EVENT_BYTES,
+    protocol::{Block, Protocol, ToolCall, Usage, json},
+};
 
-/// The last event of a Responses stream repeats the whole reply.
-const MAX_EVENT_BYTES: NonZeroUsize = NonZeroUsize::MIN.saturating_add(16 << 20);
-
-/// Several times the longest reply that any model gives; stops a server that never ends.
+/// Several times the longest reply that any model gives, as it is sent and as it is kept. They stop a server that
+/// never ends.
 const MAX_STREAM_BYTES: u64 = 256 << 20;
+const MAX_REPLY_BYTES: usize = 8 << 20;
+const MAX_BLOCKS: usize = 1000;
 
 const MAX_STRAY_BYTES: usize = 16 << 10;
 
@@ -44,10 +47,18 @@ pub enum Finish {
 pub struct Completion {
     pub blocks: Vec<Block>,
     pub usage: Option<Usage>,
+    /// By which a later request can go on from this reply.
+    pub id: Option<String>,
     /// In the provider's own word.
     pub finish_word: Option<String>,
     /// If present the call failed, and the blocks are no answer.
     pub failure: Option<Failure>,
+}
+
+impl From<Failure> for Completion {
+    fn from(failure: Failure) -> Self {
+        Self { failure: Some(failure), ..Self::default() }
+    }
 }
 
 impl Completion {
@@ -67,6 +78,11 @@ impl Completion {
 pub(super) trait Decoder {
     /// Takes the data of one event. Events of unknown types are ignored.
     fn event(&mut self, data: &str, draft: &mut Draft) -> serde_json::Result<()>;
+
+    /// The number of blocks that it holds back, and their bytes.
+    fn held(&self) -> (usize, usize) {
+        (0, 0)
+    }
 
     /// Adds to the draft what the decoder has held back.
     fn end(&mut self, _draft: &mut Draft) {}
@@ -154,7 +170,7 @@ pub struct Stream {
 impl Stream {
     pub fn new(protocol: Protocol) -> Self {
         Self {
-            framing: SseDecoder::with_limit(MAX_EVENT_BYTES),
+            framing: SseDecoder::with_limit(NonZeroUsize::MIN.saturating_add(MAX_EVENT_BYTES)),
             decoder: (codec(protocol).decoder)(),
             draft: Draft::default(),
             stray: Vec::new(),
@@ -170,9 +186,6 @@ impl Stream {
     /// Takes the next bytes, cut anywhere.
     pub fn feed(&mut self, mut bytes: &[u8]) {
         self.received += bytes.len() as u64;
-        if self.received > MAX_STREAM_BYTES {
-            self.give_up(FailureKind::Rejected, "the reply does not end");
-        }
         while !bytes.is_empty() && self.draft.progress != Progress::Closed {
             let before = bytes;
             match self.framing.next(&mut bytes) {
@@ -186,12 +199,29 @@ impl Stream {
                 Some(Ok(_)) => {}
             }
         }
+        if self.is_too_long() {
+            self.give_up(FailureKind::Rejected, "the reply is longer than 8 MiB or 1000 parts, and may never end");
+        }
+    }
+
+    fn is_too_long(&self) -> bool {
+        let length = |block: &Block| match block {
+            Block::Text { text, .. } | Block::Reasoning { text, .. } => text.len(),
+            Block::Call(call) => call.arguments.len(),
+            Block::Opaque(_) => 0,
+        };
+        let (blocks, (held, held_bytes)) = (&self.draft.reply.blocks, self.decoder.held());
+        self.received > MAX_STREAM_BYTES
+            || blocks.len() + held > MAX_BLOCKS
+            || blocks.iter().map(length).sum::<usize>() + held_bytes > MAX_REPLY_BYTES
     }
 
     fn event(&mut self, name: &str, data: &str) {
         if data == "[DONE]" {
             // Not an end in itself: Chat's decoder says so, and the other protocols have their own.
             let _ = self.decoder.event(data, &mut self.draft);
+        } else if json::has_too_many_values(data.as_bytes()) {
+            self.give_up(FailureKind::Rejected, "an event of the stream has too many values");
         } else if name == "error" {
             self.draft.fail(Failure::from_body(None, data));
         } else if data.starts_with('{') && self.decoder.event(data, &mut self.draft).is_err() {

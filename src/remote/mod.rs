@@ -19,7 +19,6 @@ use serde_json::Value;
 use tokio::{
     net::TcpListener,
     sync::{Mutex, Semaphore},
-    task::spawn_local,
     time::{Instant, sleep},
 };
 use tokio_util::sync::CancellationToken;
@@ -30,7 +29,7 @@ use ssh::Unreachable;
 pub use ssh::{Login, Ssh};
 pub use tunnel::Tunnels;
 
-use crate::{jsonrpc::Handler, platform};
+use crate::{jsonrpc::Handler, platform, platform::spawn};
 
 /// Both ends must be the very same. The last number goes up with each change to what they say.
 pub const GREETING: &str = concat!("termigo ", env!("CARGO_PKG_VERSION"), " serves workspaces 1");
@@ -89,7 +88,7 @@ impl Remote {
     fn adopt(self: &Rc<Self>, line: &Rc<Line>) {
         self.line.replace(Some(line.clone()));
         let (remote, gone) = (Rc::downgrade(self), line.peer.gone.clone());
-        spawn_local(async move {
+        spawn(async move {
             gone.cancelled().await;
             let remote = remote.upgrade().filter(|remote| !remote.closed.is_cancelled())?;
             remote.line.borrow_mut().take_if(|line| !line.is_up());
@@ -143,7 +142,7 @@ impl Remote {
         };
         let own = listener.local_addr()?.port();
         self.forwards.borrow_mut().insert(port, own);
-        spawn_local(self.closed.clone().run_until_cancelled_owned(Self::accept(Rc::downgrade(self), listener, port)));
+        spawn(self.closed.clone().run_until_cancelled_owned(Self::accept(Rc::downgrade(self), listener, port)));
         Ok(own)
     }
 
@@ -156,7 +155,7 @@ impl Remote {
                 continue;
             };
             let remote = remote.upgrade()?;
-            spawn_local(async move {
+            spawn(async move {
                 if let Ok(line) = remote.redial().await {
                     line.tunnels.carry(client, port, &line.peer).await;
                 }

@@ -18,11 +18,11 @@ use tokio::{
         TcpStream,
         tcp::{OwnedReadHalf, OwnedWriteHalf},
     },
-    task::spawn_local,
 };
 
 use crate::{
     jsonrpc::{FAILED, Fault, Peer},
+    platform::spawn,
     protocol::Lenient,
 };
 
@@ -51,7 +51,7 @@ impl Tunnels {
         let (id, port) = (params[0].count(), u16::try_from(params[1].count())?);
         let own: [SocketAddr; 2] = [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
         let reader = self.enrol(id, TcpStream::connect(own.as_slice()).await?);
-        spawn_local(async move { self.pump(id, reader, &peer).await });
+        spawn(async move { self.pump(id, reader, &peer).await });
         Ok(())
     }
 

@@ -13,12 +13,11 @@ use std::{
 };
 
 use anyhow::{Context, Error, Result, bail, ensure};
-use tokio::task::{JoinHandle, spawn_local};
 
 pub use wake_lock::has_wake_lock;
 
 use crate::{
-    platform::{self, device},
+    platform::{self, Task, device, spawn},
     process::{Supervisor, describe_exit},
 };
 
@@ -35,7 +34,7 @@ pub struct Services {
     /// Whether the Termux:API app answered when it was last tried.
     answers: Cell<Option<bool>>,
     /// The last of the calls that nobody waits for. Each waits for the one before.
-    errand: RefCell<Option<JoinHandle<()>>>,
+    errand: RefCell<Option<Task>>,
     /// This termigo's share of the wake lock.
     awake: RefCell<Option<File>>,
     /// The id of a notification that is up.
@@ -140,7 +139,7 @@ impl Services {
 
     fn run_errand(self: &Rc<Self>, errand: impl AsyncFnOnce(&Self) + 'static) {
         let (services, earlier) = (self.clone(), self.errand.take());
-        self.errand.replace(Some(spawn_local(async move {
+        self.errand.replace(Some(spawn(async move {
             if let Some(earlier) = earlier {
                 let _ = earlier.await;
             }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     net,
-    platform::files,
+    platform::{files, spawn},
     policy::shell,
     process::{self, Job, describe_exit},
     protocol::{Effect, ToolList, USERS_COMMAND, counted},
@@ -127,7 +127,7 @@ pub async fn foreground(line: &str, limit: Duration, context: &Context) -> Resul
 /// Goes on even if the caller stops waiting.
 pub async fn stop(job: &std::rc::Rc<Job>) {
     let job = job.clone();
-    let _ = tokio::task::spawn_local(async move { job.stop().await }).await;
+    let _ = spawn(async move { job.stop().await }).await;
 }
 
 async fn background(line: &str, context: &Context) -> Result<Output> {

@@ -4,16 +4,14 @@ use std::{io::Write, rc::Rc};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use futures_util::{StreamExt, stream};
 use serde_json::{Map, Value, json};
 
 use super::{Action, Asker, Context, Output, discover::Entry};
 use crate::{
     jsonrpc::Fault,
     mcp::{self, Server},
-    platform::expand_tilde,
+    platform::{expand_tilde, side_by_side},
     policy::Verdict,
-    process::Capture,
     protocol::{Effect, Lenient, clip},
     workspace::Page,
 };
@@ -26,6 +24,8 @@ const MAX_STARTING: usize = 2;
 const PATH_KEYS: [&str; 7] = ["path", "file", "filename", "dir", "directory", "source", "destination"];
 const MAX_DESCRIPTION_BYTES: usize = 2000;
 const MAX_SCHEMA_BYTES: usize = 12_000;
+/// More would push other files out of the spill folder.
+const MAX_SAVED_PARTS: usize = 16;
 
 fn effect(server: &Server, is_read_only: bool) -> Vec<Effect> {
     vec![Effect::ServerTool { is_read_only, is_local: server.spec.is_local() }]
@@ -44,6 +44,9 @@ fn only_reads(offer: &Value, name: &str) -> bool {
 /// Its own letters stay where the usual ones would lead to another tool.
 fn listed_name(server: &Server, offer: &Value, tool: &Value) -> String {
     let (own, usual) = (tool["name"].text(), server.full_name(tool["name"].text()));
+    if usual.splitn(3, "__").nth(2) == Some(own) {
+        return usual;
+    }
     let reached = usual.splitn(3, "__").nth(2).and_then(|name| mcp::named(&offer["tools"], name));
     if reached.is_some_and(|other| other["name"] != own) { server.full_name("") + own } else { usual }
 }
@@ -70,9 +73,10 @@ pub(super) async fn entries(query: &str, context: &Context) -> (Vec<Entry>, Stri
         };
         (server.clone(), offer)
     };
-    let offers = stream::iter(context.extras.servers.0.iter().filter(is_open)).map(offer_of).buffered(MAX_STARTING);
+    let offers =
+        side_by_side(context.extras.servers.0.iter().filter(is_open).map(|server| offer_of(server)), MAX_STARTING);
     let (mut entries, mut problems) = (Vec::new(), String::new());
-    for (server, offer) in context.cancel.run_until_cancelled(offers.collect::<Vec<_>>()).await.unwrap_or_default() {
+    for (server, offer) in context.cancel.run_until_cancelled(offers).await.unwrap_or_default() {
         let Ok(offer) = offer.map_err(|error| problems += &format!("[{error:#}]\n")) else { continue };
         let reader = has_resources(&offer).then(|| {
             let schema = json!({"type": "object", "properties": {"uri": {"type": "string"}}});
@@ -157,10 +161,11 @@ pub(super) fn prepare(
 /// What is not text goes to a file, and the first image also to the model.
 async fn output(result: &Value, context: &Context) -> Result<Output> {
     let (workspace, mut first_image) = (&context.workspace, None);
+    let mut saved = 0..MAX_SAVED_PARTS;
     let save = |part: &Value| {
         let inner = if part["resource"].is_object() { &part["resource"] } else { part };
         let bytes = BASE64_STANDARD.decode(inner["data"].filled().or(inner["blob"].filled())?).ok()?;
-        let kind = inner["mimeType"].text();
+        let kind = saved.next().map(|_| inner["mimeType"].text())?;
         let ending =
             kind.rsplit('/').next().filter(|ending| ending.chars().all(|letter| letter.is_ascii_alphanumeric()));
         let (mut file, path) = workspace.spill.create(&format!(".{:.8}", ending.unwrap_or("bin"))).ok()?;
@@ -168,9 +173,9 @@ async fn output(result: &Value, context: &Context) -> Result<Output> {
         first_image = first_image.take().or(kind.starts_with("image/").then(|| path.clone()));
         Some(format!("[{kind:.60}, saved as {}]", path.display()))
     };
-    let mut capture = Capture::new(context.max_output, workspace.spill.clone());
-    capture.push(context.user.redactor.redact(mcp::result_text(result, save)).as_bytes());
-    let text = Some(capture.take()).filter(|text| !text.is_empty()).unwrap_or("(no output)".into());
+    let text =
+        workspace.spill.abridge(&context.user.redactor.redact(mcp::result_text(result, save)), context.max_output);
+    let text = Some(text).filter(|text| !text.is_empty()).unwrap_or("(no output)".into());
     let mut output = if result["isError"] == true { Output::error(text) } else { Output::text(text).counted("line") };
     if let Some(path) = first_image {
         let page = Page { first_line: 1, max_lines: 1, max_bytes: context.max_output, takes_pdf: false };

@@ -11,7 +11,6 @@ use super::{
 use crate::{
     panes::{self, Ending, Opening, Pane, Seen, Selector, Since, Tmux, Wait, agents, keys},
     policy::shell::quote,
-    process::Capture,
     protocol::Effect,
 };
 
@@ -135,8 +134,7 @@ async fn run(
 }
 
 fn report(pane: &Pane, seen: Seen, wait: &Wait, context: &Context) -> Output {
-    let mut capture = Capture::new(context.max_output / 2, context.workspace.spill.clone());
-    capture.push(context.user.redactor.redact(seen.output).as_bytes());
+    let output = context.workspace.spill.abridge(&context.user.redactor.redact(seen.output), context.max_output / 2);
     let state = match (seen.ending, seen.exit_code) {
         (_, Some(code)) => format!("has exited with code {code}"),
         (Ending::Exit, None) => "has exited".into(),
@@ -151,6 +149,6 @@ fn report(pane: &Pane, seen: Seen, wait: &Wait, context: &Context) -> Output {
         (seen.is_truncated, "; the start has scrolled away"),
     ];
     let remarks = String::from_iter(remarks.into_iter().filter(|(holds, _)| *holds).map(|(_, remark)| remark));
-    let text = format!("{}\n[pane {} {state}{remarks}]", capture.take(), pane.id);
+    let text = format!("{}\n[pane {} {state}{remarks}]", output, pane.id);
     Output { is_error: wait.is_unmet_by(seen.ending), ..Output::text(text.trim_start_matches('\n')).counted("line") }
 }

@@ -9,14 +9,12 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tokio::{
-    task::{JoinHandle, spawn_local},
-    time::timeout,
-};
+use tokio::time::timeout;
 
 use crate::{
     config::{Redactor, Settings, Url, expand},
     net::{Client, Request},
+    platform::{Task, spawn},
     protocol::{Lenient, clip},
 };
 
@@ -35,7 +33,7 @@ pub struct Tracer {
     /// Of the running turn and of its own span.
     ids: Cell<(u128, u64)>,
     spans: RefCell<Vec<Value>>,
-    sending: Cell<Option<JoinHandle<()>>>,
+    sending: Cell<Option<Task>>,
     unsent: Cell<u32>,
     failure: RefCell<Option<String>>,
 }
@@ -121,7 +119,7 @@ impl Tracer {
         let (tracer, earlier) = (self.clone(), self.sending.take());
         let request = Request { body: Some(body.to_string().into()), ..self.request.clone() };
         self.unsent.update(|count| count + 1);
-        self.sending.set(Some(spawn_local(async move {
+        self.sending.set(Some(spawn(async move {
             if let Some(earlier) = earlier {
                 let _ = earlier.await;
             }

@@ -17,10 +17,12 @@ use super::{
 use crate::{
     config::REDACTED,
     platform::files::{self, Staged},
-    protocol::clip,
+    protocol::{clip, counted},
 };
 
 const MAX_REPORTED_DIFF_BYTES: usize = 1500;
+/// Each builds the file anew.
+const MAX_EDITS: usize = 500;
 
 const STALE: &str = "it has changed since you read it";
 
@@ -76,8 +78,7 @@ impl Workspace {
             let is_blind = before.as_ref().is_some_and(|original| {
                 original.is_as_seen.is_none() && !original.text.bytes().is_empty() && original.text.bytes() != bytes
             });
-            let lines = content.lines().count();
-            let mut report = format!("{verb} {} ({lines} line{}).", self.show(path), if lines == 1 { "" } else { "s" });
+            let mut report = format!("{verb} {} ({}).", self.show(path), counted(content.lines().count(), "line"));
             if before.as_ref().is_some_and(|original| original.text.has_crlf()) {
                 report += " It keeps its CRLF line ends; to change those, use a command.";
             }
@@ -91,6 +92,7 @@ impl Workspace {
         let plan = || {
             let target = files::resolve(path);
             let before = self.original(&target)?;
+            ensure!(edits.len() <= MAX_EDITS, "there are over {MAX_EDITS} changes; send them in several calls");
             let creates = edits.first().is_some_and(|edit| edit.old.is_empty());
             ensure!(before.is_some() || creates, std::io::Error::from(ErrorKind::NotFound));
             let empty = Text::new(Vec::new());

@@ -215,9 +215,18 @@ impl Matcher for Pattern {
         Some(LineTerminator::byte(b'\n'))
     }
 
-    /// Only a candidate, since the match may run over several lines; the searcher checks its first line alone.
+    /// A match may run over several lines. Those are then tried one by one, and not each with all that follows it.
     fn find_candidate_line(&self, haystack: &[u8]) -> Result<Option<LineMatchKind>, NoError> {
-        Ok(self.0.find(haystack).map(|found| LineMatchKind::Candidate(found.start())))
+        let Some(found) = self.0.find(haystack) else { return Ok(None) };
+        let mut start = memchr::memrchr(b'\n', &haystack[..found.start()]).map_or(0, |end| end + 1);
+        let inner = &haystack[found.start()..found.start() + found.len().saturating_sub(1)];
+        for end in memchr::memchr_iter(b'\n', inner).map(|at| found.start() + at) {
+            if self.0.is_match(&haystack[start..end]) {
+                break;
+            }
+            start = end + 1;
+        }
+        Ok(Some(LineMatchKind::Candidate(start)))
     }
 }
 

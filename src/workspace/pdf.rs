@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -37,7 +38,9 @@ impl Workspace {
     /// A file with its text. It is kept, since a long one is read a page at a time.
     pub(super) async fn pdf_text(&self, path: &Path) -> Result<PathBuf> {
         let status = fs::metadata(path)?;
-        let stamp = files::digest_of(format!("{path:?} {} {:?}", status.len(), status.modified().ok()).as_bytes());
+        let stamp = files::digest_of(
+            format!("{path:?} {} {}.{}", status.len(), status.mtime(), status.mtime_nsec()).as_bytes(),
+        );
         let text = PathBuf::from(format!("{}{stamp:.16}.txt", self.spill.prefix().display()));
         if !text.exists() {
             let mut command = self.shell.helper(&["pdftotext"], "poppler", "poppler-utils")?;

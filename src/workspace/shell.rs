@@ -14,6 +14,7 @@ use tokio::net::unix::pipe;
 
 use crate::{
     platform,
+    platform::device,
     process::{Capture, Confinement, Job, Server, Spill, Supervisor, describe_exit},
 };
 
@@ -113,12 +114,9 @@ impl Shell {
 
     /// The first of these programs that is installed. The error names its package in Termux or in Debian.
     pub fn helper(&self, names: &[&str], termux: &str, debian: &str) -> Result<Command> {
-        let install = match platform::termux_prefix() {
-            Some(_) => format!("pkg install {termux}"),
-            None => format!("apt install {debian}"),
-        };
+        let install = device::install_command(if platform::termux_prefix().is_some() { termux } else { debian });
         let found = names.iter().find_map(|name| platform::find_program(name));
-        Ok(self.program(found.with_context(|| format!("{} is not installed; `{install}` adds it", names[0]))?))
+        Ok(self.program(found.with_context(|| format!("{} is not installed; {install} adds it", names[0]))?))
     }
 
     /// Gives what it printed, which is also the error if it fails.

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::Workspace;
 use crate::platform::{self, files};
@@ -17,6 +17,7 @@ const MAX_TIME: Duration = Duration::from_secs(600);
 const MAX_LIST_BYTES: usize = 4 << 20;
 /// Each would stay in the repository for good.
 const MAX_UNTRACKED_BYTES: u64 = 32 << 20;
+const MAX_ALL_UNTRACKED_BYTES: u64 = 256 << 20;
 const MAX_SUMMARY_BYTES: usize = 2000;
 
 /// No hook runs, and a user who has told git no name needs none.
@@ -81,12 +82,19 @@ impl Workspace {
             witness: process::id(),
         };
         let untracked = self.git(&worktree, UNTRACKED, "", MAX_LIST_BYTES).await?;
+        let too_much = "too much is untracked to bring into a worktree; commit or ignore it, or leave worktree out";
+        ensure!(self.spill.named_in(&untracked).is_none(), too_much);
+        let (mut wanted, mut total) = (String::new(), 0);
         // A name that ends in a slash is a repository of its own.
-        let is_wanted = |name: &&str| {
+        for name in untracked.lines().filter(|name| !name.ends_with('/')) {
             let path = worktree.top.join(name.trim_matches('"'));
-            !name.ends_with('/') && may_copy(&path) && path.metadata().map_or(0, |it| it.len()) <= MAX_UNTRACKED_BYTES
-        };
-        let wanted: String = untracked.lines().filter(is_wanted).flat_map(|name| [name, "\n"]).collect();
+            let bytes = path.metadata().map_or(0, |file| file.len());
+            if may_copy(&path) && bytes <= MAX_UNTRACKED_BYTES {
+                wanted.extend([name, "\n"]);
+                total += bytes;
+            }
+        }
+        ensure!(total <= MAX_ALL_UNTRACKED_BYTES, too_much);
         let said = self.git(&worktree, OPEN, &wanted, MAX_SUMMARY_BYTES).await.context("cannot make a worktree")?;
         worktree.base = said.lines().last().unwrap_or_default().into();
         std::fs::create_dir_all(&worktree.root)?;

@@ -58,4 +58,5 @@ mod tui;
 mod turns;
 mod undo;
 mod update;
+mod uploads;
 mod web;

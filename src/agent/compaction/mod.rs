@@ -8,7 +8,7 @@ mod summary;
 
 use anyhow::{Result, anyhow};
 
-use super::{ASSUMED_WINDOW, Agent, inspect::size, undo::listed};
+use super::{ASSUMED_WINDOW, Agent, inspect::size};
 use crate::{
     protocol::{Event, Message, Todo, clip, short_count},
     provider::{Failure, FailureKind},
@@ -187,22 +187,15 @@ impl Agent {
 
     /// What termigo knows for itself, and so need not trust a summary with.
     async fn standing_note(&self, max_bytes: usize) -> Message {
-        let (mut keys, todos, is_mid_turn) = {
+        let (keys, todos, is_mid_turn) = {
             let State { todos, ledger, .. } = &self.session.borrow().state;
             (ledger.timeline.changes_since(0), Todo::list(todos), ledger.is_mid_turn)
         };
-        keys.retain(|key| self.shared.checkpoints.has(key));
-        let changes = async {
-            // A sub-agent has no record of its own, and must not end a step that others are in.
-            anyhow::ensure!(!keys.is_empty());
-            self.shared.checkpoints.catch_up().await.and(self.shared.checkpoints.changes(keys).await)
-        };
-        let files: Vec<_> = changes.await.unwrap_or_default().0.into_iter().map(|change| change.path).collect();
+        let files = self.changed_files(keys, (max_bytes / 30).clamp(15, 100)).await.unwrap_or_default();
         let parts = [
             Some(STANDING_LEAD.to_owned()),
             (!todos.is_empty()).then(|| format!("Your todo list:\n{}", clip(&todos, max_bytes.max(2000)))),
-            (!files.is_empty())
-                .then(|| format!("Files that you have changed: {}.", listed(&files, (max_bytes / 30).clamp(15, 100)))),
+            (!files.is_empty()).then(|| format!("Files that you have changed: {files}.")),
             (is_mid_turn || self.parent.is_some())
                 .then(|| "Go on with the user's last request, with its next step. Do not repeat finished ones.".into()),
         ];

@@ -3,7 +3,7 @@
 use super::cut::{abridged, is_reply};
 use crate::{
     agent::inspect::size,
-    process::{Capture, Spill},
+    process::Spill,
     protocol::{Block, Message, Prompt, Reply},
 };
 
@@ -65,11 +65,7 @@ fn fitted(message: Message, room: usize, spill: &Spill) -> Message {
         Message::User(prompt) => prompt,
         other => return other,
     };
-    let cut = |text: &str, room: usize| {
-        let mut capture = Capture::new(room, spill.clone());
-        capture.push(text.as_bytes());
-        capture.take()
-    };
+    let cut = |text: &str, room: usize| spill.abridge(text, room);
     let mut attached = prompt.attachments.join("\n");
     attached.extend((!prompt.images.is_empty()).then_some("\n[an image is left out here, for lack of room]"));
     let text = cut(&prompt.text, room - attached.len().min(room / 4));

@@ -90,6 +90,7 @@ impl Agent {
             "follow" => json::value(&self.follow_plan().await?.readable())?,
             "finish" => json::value(&self.follow_record(text(0).into()).await?.readable())?,
             "diff" => self.recorded_diff(json::read(details)?).await?.into(),
+            "changed" => self.changed_files(json::read(&details[0])?, json::read(&details[1])?).await?.into(),
             "git_diff" => self.uncommitted_diff().await?.into(),
             "reserve" => {
                 let last = self.workspace.shell.last_number();

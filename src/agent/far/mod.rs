@@ -21,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 use super::Agent;
 use crate::{
     checkpoint::Checkpoints,
+    platform::spawn,
     protocol::{Activity, Approval, Mode, json},
     remote::{Address, Line, Lost, Remote},
     store::Entry,
@@ -223,7 +224,7 @@ impl Agent {
         if let Some(line) = self.remote().and_then(|remote| remote.current()) {
             let policy = self.shared.policy.borrow();
             let rights = json!([policy.mode, policy.approval]);
-            tokio::task::spawn_local(async move { line.tell("rights", rights).await });
+            spawn(async move { line.tell("rights", rights).await });
         }
     }
 

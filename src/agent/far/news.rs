@@ -4,12 +4,12 @@ use std::rc::{Rc, Weak};
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tokio::task::spawn_local;
 
 use crate::{
     agent::Agent,
     hooks::Moment,
     jsonrpc::{FAILED, Fault, Reply},
+    platform::spawn,
     protocol::{Answer, Event, Lenient, Message, Question, Report, counted, json},
     store::Entry,
 };
@@ -100,7 +100,7 @@ impl Agent {
                 is_refused.then(|| self.auto.note_refusal());
                 self.keep_diff(id, subject, diff.as_deref());
             }
-            Event::Ask { id, question } => return drop(spawn_local(self.clone().put(*id, question.clone()))),
+            Event::Ask { id, question } => return drop(spawn(self.clone().put(*id, question.clone()))),
             Event::Settled { id } => return self.twin.questions.borrow_mut().entry(*id).or_default().cancel(),
             Event::Report { report: Report::Text(_) }
             | Event::ToolOutput { .. }

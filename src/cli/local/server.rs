@@ -1,7 +1,6 @@
 //! Running `llama-server` for the length of one session.
 
 use std::{
-    fs::File,
     net::{Ipv4Addr, TcpListener},
     num::NonZeroU64,
     path::Path,
@@ -14,11 +13,11 @@ use anyhow::{Context, Result, bail};
 use tokio::time::{sleep, timeout};
 
 use crate::{
+    auth,
     config::{ProviderSettings, Url},
     front::terminal,
     host::{Models, THIS_DEVICE},
     net::{self, Request},
-    platform::files,
     process::{Capture, Job, Spill, Supervisor, describe_exit},
     provider::Model,
 };
@@ -48,7 +47,7 @@ pub async fn start(
         .context("found no free port")?
         .port();
     // Any Android app can reach loopback.
-    let key = files::digest(std::io::Read::take(File::open("/dev/urandom")?, 32))?;
+    let key = auth::secret()?;
     let own = models.settings.providers.get(THIS_DEVICE).cloned().unwrap_or_default();
     let window = own.context_window.map_or(DEFAULT_WINDOW, u64::from);
     let mut command = Command::new(program);

@@ -14,7 +14,7 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned, pki_types::PrivatePkcs
 use super::Bench;
 use crate::{
     config::Settings,
-    net::{Client, Request},
+    net::{Client, Request, cryptography},
     platform::files,
 };
 
@@ -60,8 +60,7 @@ pub async fn tls(bench: &Bench<'_>) -> Result<String> {
     let ca_file = bench.folder.join("ca.pem");
     files::write_private(&ca_file, cert.pem().as_bytes())?;
     let key = PrivatePkcs8KeyDer::from(signing_key.serialize_der()).into();
-    #[allow(deprecated, reason = "ring is the provider that termigo has")]
-    let config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let config = ServerConfig::builder_with_provider(cryptography());
     let config = config.with_safe_default_protocol_versions()?.with_no_client_auth();
     let config = Arc::new(config.with_single_cert(vec![cert.der().clone()], key)?);
     let port = listen(move |stream| {

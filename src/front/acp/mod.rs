@@ -14,17 +14,14 @@ use std::{
 use anyhow::anyhow;
 use futures_util::FutureExt;
 use serde_json::{Value, json};
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    task::spawn_local,
-};
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use thread::Thread;
 
 use crate::{
     host::{Search, Sessions, Summary},
     jsonrpc::{BAD_PARAMETERS, FAILED, Fault, Framing, Peer},
-    platform::files,
+    platform::{files, spawn},
     protocol::{Lenient, Op, Query, Refusal, RefusalKind},
 };
 
@@ -62,9 +59,7 @@ pub async fn serve(
     let handler = move |method: &str, params: &Value| {
         let (connection, method, params) = (weak.upgrade()?, method.to_owned(), params.clone());
         if method == "session/cancel" {
-            spawn_local(
-                async move { connection.thread(&params).ok()?.ask::<()>(Query::Send(Op::Interrupt)).await.ok() },
-            );
+            spawn(async move { connection.thread(&params).ok()?.ask::<()>(Query::Send(Op::Interrupt)).await.ok() });
             return None;
         }
         METHODS

@@ -8,7 +8,7 @@ use std::{
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::{sync::oneshot, task::spawn_local};
+use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
@@ -18,6 +18,7 @@ use super::{
 use crate::{
     host::{Feed, Sessions},
     jsonrpc::{self, BAD_PARAMETERS, FAILED, Fault, Peer},
+    platform::spawn,
     protocol::{About, Answer, Event, Lenient, Listing, Mode, Op, Query, Question, Refusal, Report, StopReason},
 };
 
@@ -59,7 +60,7 @@ impl Thread {
             }
         }
         let (own, settings) = (thread.clone(), updates::settings(&thread.translator.borrow().status, &thread.models));
-        spawn_local(async move {
+        spawn(async move {
             let relay = async {
                 let offered = commands.items().iter().filter(|it| !SWITCHING_COMMANDS.contains(&it["name"].text()));
                 own.update(
@@ -183,7 +184,7 @@ impl Thread {
         let params = json!({"sessionId": self.id, "toolCall": call, "options": Vec::from_iter(buttons.iter().enumerate().map(option))});
         let (own, settled) = (self.clone(), CancellationToken::new());
         self.asked.borrow_mut().insert(id, settled.clone().drop_guard());
-        spawn_local(async move {
+        spawn(async move {
             let request = own.peer.numbered("session/request_permission", params);
             let Some(reply) = settled.run_until_cancelled(own.peer.exchange(&request)).await else {
                 return drop(own.peer.notify("$/cancel_request", json!({"requestId": request["id"]})));

@@ -10,9 +10,10 @@ use hyper::{
 };
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::{task::spawn_local, time::timeout};
+use tokio::time::timeout;
 
 use super::{MAX_SILENCE, Seat, reply::Failure};
+use crate::platform::spawn;
 
 /// A window of a million tokens.
 const MAX_JSON_BYTES: u64 = 4 << 20;
@@ -87,7 +88,7 @@ impl Exchange {
 
     pub fn discard_body(mut self) {
         if !self.body.is_end_stream() {
-            spawn_local(timeout(DISCARD_TIME, async move { while let Some(Ok(_)) = self.body.frame().await {} }));
+            spawn(timeout(DISCARD_TIME, async move { while let Some(Ok(_)) = self.body.frame().await {} }));
         }
     }
 }

@@ -12,16 +12,13 @@ use hyper::{Method, Request, StatusCode, body::Incoming, server::conn::http1, se
 use hyper_util::rt::{TokioIo, TokioTimer};
 use serde_json::json;
 use socket2::{SockRef, TcpKeepalive};
-use tokio::{
-    net::{TcpListener, TcpStream},
-    task::spawn_local,
-};
+use tokio::net::{TcpListener, TcpStream};
 
 use exchange::Exchange;
 pub use guard::Guard;
 use reply::{Failure, Reply};
 
-use crate::{host::Sessions, platform};
+use crate::{host::Sessions, platform, platform::spawn};
 
 /// With the sessions' own files, this stays below the usual limit of 1024 descriptors.
 const MAX_CONNECTIONS: usize = 500;
@@ -48,7 +45,7 @@ pub async fn run(listener: TcpListener, sessions: Rc<Sessions>, guard: Guard) ->
     loop {
         match listener.accept().await {
             Ok((stream, _)) if Rc::strong_count(&server) > MAX_CONNECTIONS => drop(SockRef::from(&stream).send(FULL)),
-            Ok((stream, _)) => drop(spawn_local(converse(stream, Rc::new(server.clone())))),
+            Ok((stream, _)) => drop(spawn(converse(stream, Rc::new(server.clone())))),
             Err(_) => platform::await_descriptors().await,
         }
     }

@@ -5,10 +5,7 @@ use futures_util::{SinkExt, StreamExt, stream};
 use hyper::{StatusCode, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
 use sha1::{Digest, Sha1};
-use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader, duplex},
-    task::spawn_local,
-};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, duplex};
 use tokio_websockets::{Limits, Message, ServerBuilder};
 
 use super::{
@@ -16,7 +13,7 @@ use super::{
     exchange::Exchange,
     reply::{self, Failure, Reply, with_header},
 };
-use crate::{front::acp, jsonrpc::MAX_MESSAGE_BYTES};
+use crate::{front::acp, jsonrpc::MAX_MESSAGE_BYTES, platform::spawn};
 
 /// From RFC 6455.
 const KEY_SUFFIX: &str = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
@@ -33,7 +30,7 @@ pub fn upgrade(exchange: &mut Exchange) -> Result<Reply, Failure> {
     let is_named = exchange.header("sec-websocket-protocol").split(',').any(|name| name.trim() == PROTOCOL);
     let headers = [("connection", "upgrade"), ("upgrade", "websocket"), ("sec-websocket-accept", &accept)];
     let headers = headers.into_iter().chain(is_named.then_some(("sec-websocket-protocol", PROTOCOL)));
-    spawn_local(relay(upgrade, exchange.seat.clone()));
+    spawn(relay(upgrade, exchange.seat.clone()));
     let reply = reply::streamed(StatusCode::SWITCHING_PROTOCOLS, stream::empty().boxed_local());
     Ok(headers.fold(reply, |reply, (name, value)| with_header(reply, name, value)))
 }

@@ -4,7 +4,7 @@ use std::{cell::RefCell, path::Path, rc::Rc};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
-use tokio::{sync::Notify, task::spawn_local};
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -16,7 +16,7 @@ use super::{
 use crate::{
     front::terminal,
     host::Sessions,
-    platform::files,
+    platform::{files, spawn},
     protocol::{
         About, Lenient, Op, OpenQuestion, Query, Refusal,
         RefusalKind::{Invalid, Missing},
@@ -53,7 +53,7 @@ impl Chat {
     /// Beside the poll, which must not wait. The chat hears of a failure.
     pub(super) fn soon(self: &Rc<Self>, errand: impl AsyncFnOnce(&Rc<Self>) -> Result<()> + 'static) {
         let chat = self.clone();
-        spawn_local(async move {
+        spawn(async move {
             let run = async { chat.report(errand(&chat).await).await };
             chat.ended.run_until_cancelled(Box::pin(run)).await
         });

@@ -12,7 +12,7 @@ use std::{cell::RefCell, collections::HashMap, convert::Infallible, fs::File, rc
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use tokio::{task::spawn_local, time::sleep};
+use tokio::time::sleep;
 
 pub use api::Account;
 use api::{Api, Rejected};
@@ -21,7 +21,11 @@ pub use ledger::Ledger;
 use ledger::{CODE_MINUTES, Record};
 
 use super::{qr, terminal};
-use crate::{host::Sessions, platform::files, protocol::Lenient};
+use crate::{
+    host::Sessions,
+    platform::{files, spawn},
+    protocol::Lenient,
+};
 
 /// The longest that Telegram holds a poll.
 const POLL_SECONDS: u32 = 50;
@@ -128,7 +132,7 @@ impl Bot {
         };
         let code = || message["text"].text().trim().trim_start_matches("/start").trim();
         match (self.chat(id), press) {
-            (Some(chat), Some(press)) => drop(spawn_local(chat.press(press.clone()))),
+            (Some(chat), Some(press)) => drop(spawn(chat.press(press.clone()))),
             (Some(chat), None) => chat.hear(message)?,
             (None, None) if self.ledger.redeem(code()) => {
                 let name =

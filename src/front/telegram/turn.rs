@@ -7,8 +7,11 @@ use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
 use super::{chat::Chat, outbox::keyboard, text::Text};
-use crate::protocol::{Activity, Event, OpenQuestion, Question, Report, StopReason, USERS_COMMAND, gist};
-use crate::{host::Feed, platform};
+use crate::{
+    host::Feed,
+    platform,
+    protocol::{Activity, Event, OpenQuestion, Question, Report, StopReason, USERS_COMMAND, gist},
+};
 
 /// A quick answer needs no progress, and Telegram counts each edit as a message.
 const FIRST_PROGRESS: Duration = Duration::from_millis(1500);

@@ -235,7 +235,8 @@ impl Invocation<'_> {
 
 fn unknown(host: &Host, name: &str) -> anyhow::Error {
     let distance = |choice: &Choice| strsim::osa_distance(&choice.value[1..], &name.to_lowercase());
-    match names(host).into_iter().min_by_key(distance).filter(|nearest| distance(nearest) <= 2) {
+    let is_comparable = |choice: &Choice| choice.value.len().abs_diff(name.len()) <= 3;
+    match names(host).into_iter().filter(is_comparable).min_by_key(distance).filter(|nearest| distance(nearest) <= 2) {
         Some(nearest) => anyhow!("there is no command /{name}; try {}, or /help for the list", nearest.value),
         None => anyhow!("there is no command /{name}; /help lists them"),
     }

@@ -3,12 +3,10 @@
 use anyhow::{Result, ensure};
 
 use crate::{
+    agent::Queue,
     host::Host,
     protocol::{Choice, Event, Report, Waiting},
 };
-
-/// Nobody types more; a runaway paste might.
-const MAX_QUEUED: usize = 100;
 
 pub(super) fn actions(host: &Host) -> Vec<Choice> {
     let actions = [
@@ -31,7 +29,9 @@ pub(super) fn run(host: &Host, argument: &str) -> Result<Report> {
 }
 
 /// Text is an action only if it has exactly that shape: `clear the cache` is a task.
-fn change(host: &Host, Waiting { steering, queued, is_held }: &mut Waiting, argument: &str) -> Result<Report> {
+fn change(host: &Host, waiting: &mut Waiting, argument: &str) -> Result<Report> {
+    let room = Queue::ensure_room(waiting, argument);
+    let Waiting { steering, queued, is_held } = waiting;
     let (first, rest) = argument.split_once(char::is_whitespace).unwrap_or((argument, ""));
     let numbers = rest.split_whitespace().map(str::parse).collect::<Result<Vec<usize>, _>>().ok();
     let count = queued.len();
@@ -62,7 +62,7 @@ fn change(host: &Host, Waiting { steering, queued, is_held }: &mut Waiting, argu
             anyhow::bail!("write /queue edit N, /queue rm N or /queue move N TO")
         }
         _ => {
-            ensure!(count < MAX_QUEUED, "the queue is full at {MAX_QUEUED} prompts; let some run first");
+            room?;
             let place = first.strip_prefix('#').and_then(|number| number.parse::<usize>().ok());
             match place.filter(|_| !rest.trim().is_empty()) {
                 Some(place) => queued.insert(place.saturating_sub(1).min(count), rest.into()),

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail};
 
 use crate::{
+    agent::Queue,
     host::Host,
     protocol::{Choice, Report, gist},
     store::TaskRecord,
@@ -61,6 +62,7 @@ pub(super) async fn run(host: &Host, argument: &str) -> Result<Report> {
             let member = agent.shared.crew.member(number);
             let member = member
                 .with_context(|| format!("task {number} is no sub-agent at work; ask the agent to follow it up"))?;
+            Queue::ensure_room(&member.queue.get(), text)?;
             member.queue.change(|waiting| waiting.steering.push(text.into()));
             Report::Text(format!("Task {number} gets it at its next step."))
         }

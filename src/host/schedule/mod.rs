@@ -24,6 +24,7 @@ use tokio::io::{Interest, unix::AsyncFd};
 
 use super::{Link, Sessions, door};
 use crate::{
+    config::stored,
     platform::{await_descriptors, files, in_background, in_passing},
     protocol::{About, Entry, Query, gist, json},
 };
@@ -69,8 +70,7 @@ fn rewrite<T>(home: &Path, change: impl FnOnce(&mut Vec<Job>) -> Result<T>) -> R
     let _lock = files::lock_alone(&door::folder(home).join("schedule.lock"));
     let mut jobs = read(home)?;
     let result = change(&mut jobs)?;
-    let json = serde_json::to_vec_pretty(&Schedule { version: VERSION, jobs })?;
-    files::write_private(&home.join("schedule.json"), &json).map_err(|error| files::unwritable_home(home, &error))?;
+    stored::save(&home.join("schedule.json"), &json::value(&Schedule { version: VERSION, jobs })?, MAX_FILE_BYTES)?;
     Ok(result)
 }
 

@@ -76,7 +76,10 @@ impl Writer {
         match tag.name.as_slice() {
             name if is_one_of(UNSEEN, name) && !tag.self_closing => self.unseen = Some((name.into(), 1)),
             [b'h', level @ b'1'..=b'6'] => self.text += &("#".repeat(usize::from(level - b'0')) + " "),
-            b"base" => self.base = attribute(tag, "href").and_then(|base| url::join(address, &base)),
+            b"base" => {
+                let base = attribute(tag, "href").filter(|base| base.len() <= MAX_LINK_BYTES);
+                self.base = base.and_then(|base| url::join(address, &base));
+            }
             b"ul" => self.lists.push(None),
             b"ol" => self.lists.push(attribute(tag, "start").and_then(|start| start.parse().ok()).or(Some(1))),
             b"li" => {

@@ -11,7 +11,7 @@ use tokio::{sync::Mutex, time::timeout};
 use super::{Change, Workspace};
 use crate::{
     config::{LanguageServer, Settings},
-    protocol::{counted, gist},
+    protocol::{clip, counted, gist},
 };
 use session::Session;
 
@@ -44,7 +44,7 @@ fn problems(diagnostics: &[Value], text: &str) -> Vec<Problem> {
             let said =
                 format!("{word}: {}", gist(diagnostic["message"].as_str().unwrap_or_default(), MAX_MESSAGE_BYTES));
             let code = usize::try_from(line).ok().and_then(|line| lines.get(line)).map_or("", |code| code.trim());
-            problems.push(Problem { line: line.saturating_add(1), said, code: code.into() });
+            problems.push(Problem { line: line.saturating_add(1), said, code: clip(code, MAX_MESSAGE_BYTES).into() });
         }
     }
     problems

@@ -19,7 +19,7 @@ use tokio::{
 use super::MAX_FILE_BYTES;
 use crate::{
     jsonrpc::{Framing, Peer},
-    platform::files,
+    platform::{files, spawn},
     process::{Server, describe_exit},
     workspace::Workspace,
 };
@@ -115,7 +115,7 @@ impl Session {
         });
         let ((greeted, greeting), greeter) = (watch::channel(None), peer.clone());
         // It goes on after the first edit has stopped waiting.
-        tokio::task::spawn_local(async move {
+        spawn(async move {
             let reply = greeter.request("initialize", hello).await;
             let reply = reply.and_then(|mut reply| {
                 greeter

@@ -11,6 +11,8 @@ use crate::protocol::clip;
 const MAX_NAMED_LINES: usize = 10;
 const MAX_SHOWN_LINES: usize = 20;
 const MAX_SHOWN_LINE_BYTES: usize = 300;
+/// Each is aligned by itself, and kept in memory.
+const MAX_PLACES: usize = 100_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Matching {
@@ -36,6 +38,9 @@ pub fn locate(view: &str, old: &str, new: &str, replace_all: bool, matching: Mat
     if places.is_empty() {
         bail!(explain_miss(view, old, new));
     }
+    if places.len() > MAX_PLACES {
+        bail!("old_text matches over {MAX_PLACES} places; use a command such as sed for that");
+    }
     if places.len() > 1 && !replace_all {
         let lines: Vec<_> = line_numbers(view, &places).iter().take(MAX_NAMED_LINES).map(usize::to_string).collect();
         let count =
@@ -52,7 +57,7 @@ fn starts(text: &str, wanted: &str, step: usize, wants_all: bool) -> Vec<usize> 
     let finder = memmem::Finder::new(wanted);
     let next = |from: usize| Some(from + finder.find(text.as_bytes().get(from..)?)?);
     let found = std::iter::successors(next(0), |start| next(start + step.max(1)));
-    found.take(if wants_all { usize::MAX } else { MAX_NAMED_LINES + 1 }).collect()
+    found.take(1 + if wants_all { MAX_PLACES } else { MAX_NAMED_LINES }).collect()
 }
 
 fn loose_places(view: &str, old: &str, new: &str, replace_all: bool) -> Vec<Range<usize>> {

@@ -101,7 +101,7 @@ fn reply(text: &str, calls: Vec<(String, String, Value)>) -> Step {
             );
             let usage =
                 json!({"input_tokens": 1000, "output_tokens": 10, "input_tokens_details": {"cached_tokens": 400}});
-            events.push(json!({"type": "response.completed", "response": {"usage": usage}}));
+            events.push(json!({"type": "response.completed", "response": {"id": format!("resp_{}", request.length), "usage": usage}}));
         } else if request.path.contains("/messages") {
             events.push(json!({"type": "message_start", "message": {"usage": {"input_tokens": 600, "cache_read_input_tokens": 400}}}));
             let calls = calls

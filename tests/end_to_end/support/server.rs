@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub type Step = Box<dyn FnOnce(&Request) -> Response + Send>;
 
@@ -18,6 +18,8 @@ pub struct Request {
     pub path: String,
     pub headers: HashMap<String, String>,
     pub raw: String,
+    /// As it was sent, which may be compressed.
+    pub length: usize,
     pub body: Value,
     pub connection: usize,
     pub client_port: u16,
@@ -76,6 +78,7 @@ struct State {
     script: VecDeque<Step>,
     requests: Vec<Request>,
     hang_ups: usize,
+    refuses_sockets: bool,
     tls: Option<Arc<rustls::ServerConfig>>,
 }
 
@@ -125,6 +128,10 @@ impl Server {
 
     pub fn last(&self) -> Request {
         self.requests().pop().expect("no request came")
+    }
+
+    pub fn refuse_sockets(&self) {
+        self.state.lock().unwrap().refuses_sockets = true;
     }
 
     pub fn hang_ups(&self) -> usize {
@@ -180,18 +187,22 @@ fn serve(stream: impl Read + Write, connection: usize, client_port: u16, state: 
     let mut reader = BufReader::new(stream);
     loop {
         let (path, headers) = read_head(&mut reader)?;
-        let mut raw = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
-        reader.read_exact(&mut raw).ok()?;
-        let raw = String::from_utf8(raw).unwrap();
+        let mut sent = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+        reader.read_exact(&mut sent).ok()?;
+        let mut raw = String::new();
+        match headers.get("content-encoding") {
+            Some(_) => flate2::read::GzDecoder::new(&sent[..]).read_to_string(&mut raw).unwrap(),
+            None => (&sent[..]).read_to_string(&mut raw).unwrap(),
+        };
         let is_form = headers.get("content-type").is_some_and(|kind| kind.contains("form"));
         let body = if raw.is_empty() || is_form { Value::Null } else { serde_json::from_str(&raw).unwrap() };
-        let request = Request { path, headers, raw, body, connection, client_port, at: Instant::now() };
-        let step = {
-            let mut state = state.lock().unwrap();
-            state.requests.push(request.clone());
-            state.script.pop_front()
+        let request =
+            Request { path, headers, raw, length: sent.len(), body, connection, client_port, at: Instant::now() };
+        let response = match request.headers.contains_key("sec-websocket-key") {
+            true if state.lock().unwrap().refuses_sockets => respond(403, "no upgrades"),
+            true => return serve_socket(reader.into_inner(), &request, state),
+            false => answer(&request, state),
         };
-        let response = step.map_or_else(|| respond(400, r#"{"error":"the script has ended"}"#), |step| step(&request));
 
         let stream = reader.get_mut();
         let headers: String = response.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
@@ -205,6 +216,48 @@ fn serve(stream: impl Read + Write, connection: usize, client_port: u16, state: 
             Ending::Cut => return None,
             Ending::Stall => {
                 let _ = reader.read(&mut [0]);
+                state.lock().unwrap().hang_ups += 1;
+                return None;
+            }
+        }
+    }
+}
+
+fn answer(request: &Request, state: &Mutex<State>) -> Response {
+    let step = {
+        let mut state = state.lock().unwrap();
+        state.requests.push(request.clone());
+        state.script.pop_front()
+    };
+    step.map_or_else(|| respond(400, r#"{"error":"the script has ended"}"#), |step| step(request))
+}
+
+/// The Responses API's WebSocket mode: each message is a request, and each event of its response a message.
+fn serve_socket(mut stream: impl Read + Write, opening: &Request, state: &Mutex<State>) -> Option<()> {
+    let accept = tungstenite::handshake::derive_accept_key(opening.headers["sec-websocket-key"].as_bytes());
+    let head = "HTTP/1.1 101 X\r\nconnection: upgrade\r\nupgrade: websocket\r\nsec-websocket-accept";
+    write!(stream, "{head}: {accept}\r\n\r\n").ok()?;
+    let mut socket = tungstenite::WebSocket::from_raw_socket(stream, tungstenite::protocol::Role::Server, None);
+    loop {
+        let tungstenite::Message::Text(raw) = socket.read().ok()? else { continue };
+        let (body, length) = (serde_json::from_str(&raw).unwrap(), raw.len());
+        let response =
+            answer(&Request { raw: raw.to_string(), length, body, at: Instant::now(), ..opening.clone() }, state);
+        let text = String::from_utf8(response.pieces.concat()).unwrap();
+        socket.send(tungstenite::Message::Ping("there?".into())).ok()?;
+        if response.status != 200 {
+            let error = serde_json::from_str::<Value>(&text).unwrap()["error"].take();
+            socket.send(json!({"type": "error", "status": response.status, "error": error}).to_string().into()).ok()?;
+        }
+        for event in text.lines().filter_map(|line| line.strip_prefix("data: ")) {
+            socket.send(event.into()).ok()?;
+        }
+        match response.ending {
+            Ending::Whole => {}
+            // An unread pong would reset the connection, and void what was sent.
+            Ending::Cut => return socket.read().ok().and(None),
+            Ending::Stall => {
+                while socket.read().is_ok() {}
                 state.lock().unwrap().hang_ups += 1;
                 return None;
             }
