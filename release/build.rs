@@ -17,7 +17,7 @@ fn reads_packed_relocations() -> Option<bool> {
 }
 
 fn main() -> std::io::Result<()> {
-    let script = format!("{}/release/rare-code.ld", variable("CARGO_MANIFEST_DIR"));
+    let script = format!("{}/release/code-order.ld", variable("CARGO_MANIFEST_DIR"));
     let mut cargo = std::io::stdout();
     writeln!(cargo, "cargo::rerun-if-changed={script}")?;
     assets::pack(&mut cargo, variable("OUT_DIR").as_ref())?;

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import socket
+import ssl
 import statistics
 import subprocess
 import sys
@@ -68,15 +69,19 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Bench:
-    def __init__(self, binary: Path, work: Path) -> None:
-        self.binary, self.work = binary, work
+    def __init__(self, binary: Path, work: Path, tls: tuple[ssl.SSLContext, Path] | None = None) -> None:
+        """`tls` is the server's, with its certificate."""
+        self.binary, self.work, self.tls = binary, work, tls
         self.model = Model(("127.0.0.1", 0), Handler)
+        if tls:
+            self.model.socket = tls[0].wrap_socket(self.model.socket, server_side=True)
         self.model.first_request, self.model.uploaded = None, 0
         threading.Thread(target=self.model.serve_forever, daemon=True).start()
 
     def environment(self, home: Path) -> dict[str, str]:
-        url = f"http://127.0.0.1:{self.model.server_port}/v1"
-        return {"HOME": str(home), "PATH": os.environ["PATH"], "OPENAI_BASE_URL": url, "OPENAI_MODEL": "m"}
+        url = f"{'https' if self.tls else 'http'}://127.0.0.1:{self.model.server_port}/v1"
+        trust = {"SSL_CERT_FILE": str(self.tls[1])} if self.tls else {}
+        return {"HOME": str(home), "PATH": os.environ["PATH"], "OPENAI_BASE_URL": url, "OPENAI_MODEL": "m", **trust}
 
     def turn(self, home: Path, script: list[Step], *flags: str) -> list[float]:
         self.model.script, self.model.first_request, self.model.uploaded = [*script], None, 0
@@ -151,6 +156,14 @@ class Bench:
             self.source(f"src/{number % 200}/file{number}.rs", 100)
         return self
 
+    def encrypted(self, key: str = "ec -pkeyopt ec_paramgen_curve:P-256") -> "Bench":
+        details = "-subj /CN=m -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+        make = f"openssl req -x509 -newkey {key} -nodes -keyout key -out certificate {details}"
+        subprocess.run(make.split(), cwd=self.work, capture_output=True, check=True)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(self.work / "certificate", self.work / "key")
+        return Bench(self.binary, self.work, (context, self.work / "certificate"))
+
     def photo(self) -> str:
         noise = Image.frombytes("RGB", (1000, 750), random.Random(1).randbytes(1000 * 750 * 3))
         noise.resize((4000, 3000)).save(self.work / "photo.jpg", quality=92)
@@ -180,6 +193,7 @@ GUARD = {"hooks/guard.json": {"hooks": {"PreToolUse": [{"hooks": [{"command": "t
 COLUMNS = ["first request ms", "wall ms", "CPU ms", "peak MB", "sent kB"]
 CASES: dict[str, Callable[[Bench], list[float]]] = {
     "one answer": lambda bench: bench.measure(["done"]),
+    "over TLS": lambda bench: bench.encrypted().measure(["done"]),
     "with ten MCP servers": lambda bench: bench.extended(SERVERS, ["done"]),
     "100 kB answer": lambda bench: bench.measure(["a streamed answer.\n\n" * 5000]),
     "20 commands": lambda bench: bench.measure([*shell_steps(20, 200), "done"]),

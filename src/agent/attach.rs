@@ -74,8 +74,7 @@ impl Agent {
             let (max_bytes, takes_pdf) = (max_bytes.min(self.max_output() * 4), self.active_model().facts.pdfs);
             let page = Page { first_line: 1, max_lines: u64::MAX, max_bytes, takes_pdf };
             let content = self.workspace.read(&path, page, cancel).await?;
-            let text = self.user.redactor.redact(content.text);
-            prompt.attachments.push(format!("<file path={shown:?}>\n{}\n</file>", text.trim_end_matches('\n')));
+            prompt.attachments.push(format!("<file path={shown:?}>\n{}\n</file>", content.text.trim_end_matches('\n')));
             prompt.images.extend(content.image);
             if prompt.images.iter().map(|image| image.base64.len()).sum::<usize>() > MAX_MEDIA_BYTES {
                 bail!("with {shown}, the images and PDFs are over {} MiB; attach fewer at once", MAX_MEDIA_BYTES >> 20);

@@ -1,9 +1,12 @@
 //! One request to a model, and its reply or failure.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use super::{Agent, uplink::News};
 use crate::{
+    auth,
     protocol::{Event, Reply, Upload, Usage},
     provider::{Completion, Delta, Failure, FailureKind, Finish, Model, Outgoing},
 };
@@ -23,9 +26,9 @@ impl Agent {
         audience: Audience,
     ) -> Result<Result<(Reply, Finish), Failure>> {
         let began = self.span_start();
-        let mut completion = match model.provider.login {
+        let mut completion = match &model.provider.login {
             None => self.exchange(request, model, audience).await,
-            Some(_) => Box::pin(self.exchange_signed_in(request, model, audience)).await,
+            Some(login) => Box::pin(self.exchange_signed_in(login, request, model, audience)).await,
         };
         let usage =
             completion.usage.map(|usage| Usage { cost_usd: usage.cost_usd.or(model.facts.cost(&usage)), ..usage });
@@ -59,13 +62,19 @@ impl Agent {
     }
 
     /// A token may be rejected before its time, and then gets one refresh.
-    async fn exchange_signed_in(&self, mut request: Outgoing, model: &Model, audience: Audience) -> Completion {
+    async fn exchange_signed_in(
+        &self,
+        login: &Path,
+        mut request: Outgoing,
+        model: &Model,
+        audience: Audience,
+    ) -> Completion {
         let (settings, redactor, mut completion) = (&self.shared.settings, &self.user.redactor, Completion::default());
         for _ in 0..2 {
-            match model.provider.authorize(&mut request.request, settings, redactor).await {
+            match auth::authorize(login, &mut request.request, settings, redactor).await {
                 Ok(true) => completion = self.exchange(request.clone(), model, audience).await,
                 Ok(false) => break,
-                Err(failure) => return failure.into(),
+                Err(error) => return Failure::of_sign_in(error).into(),
             }
             if completion.failure.as_ref().is_none_or(|failure| failure.kind != FailureKind::BadKey) {
                 break;

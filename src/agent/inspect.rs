@@ -82,8 +82,7 @@ impl Agent {
     /// In a session that was just resumed, the request for its last reply as today's model would get it.
     pub fn last_request(&self) -> Option<net::Request> {
         let asked = self.recent.borrow().request.clone().or_else(|| {
-            let is_reply = |message: &Message| matches!(message, Message::Assistant(_));
-            let messages = self.session.borrow().state.messages.iter().rposition(is_reply)?;
+            let messages = self.session.borrow().state.messages.iter().rposition(Message::is_reply)?;
             Some(Asked { messages, ..self.next_request() })
         });
         asked.map(|asked| self.encode(&asked).request)

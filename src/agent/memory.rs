@@ -10,7 +10,7 @@ use crate::{
     knowledge::memory::{self, Fact, Memory},
     protocol::{
         Activity, Message, json,
-        words::{ranking, relevance},
+        words::{matching, relevance},
     },
     provider::Finish,
     workspace::Workspace,
@@ -122,10 +122,7 @@ impl Agent {
     /// `/flush`: what this session has taught.
     pub async fn lessons(&self) -> Result<Vec<Fact>> {
         let messages = self.session.borrow().state.messages.clone();
-        ensure!(
-            messages.iter().any(|it| matches!(it, Message::Assistant(_))),
-            "this session has nothing to learn from yet"
-        );
+        ensure!(messages.iter().any(Message::is_reply), "this session has nothing to learn from yet");
         let known = self.facts_on(self.shelves(&CancellationToken::new()).await?);
         let known: String = known.iter().map(|fact| format!("- {}\n", fact.text)).collect();
         let question = |room: usize| {
@@ -148,7 +145,7 @@ impl Agent {
         // Each keeps the date and the session of the one that it is most like. One that is like none is made up.
         let traced = |fact: Fact| {
             let scores = relevance(&fact.text, &texts);
-            let likest = ranking(&scores).into_iter().next().filter(|at| scores[*at] > 0.0)?;
+            let likest = matching(&scores, false).next()?;
             Some(fact.with_origin_of(&old[old.len() - 1 - likest]))
         };
         let new: Vec<_> = new.into_iter().filter_map(traced).take(old.len()).collect();

@@ -16,6 +16,7 @@ use tokio::time::sleep;
 use super::{fetch_json, post_form};
 use crate::{
     config::{MAX_CONFIG_BYTES, Redactor, Settings, stored},
+    net::Request,
     platform::{files, spawn_for},
     protocol::{Lenient, json},
 };
@@ -120,4 +121,13 @@ async fn refresh(path: PathBuf, settings: Settings, rejected: Option<String>) ->
 pub fn forget(path: &Path, name: &str) -> Result<()> {
     ensure!(path.exists(), "you are not signed in to {name}");
     fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))
+}
+
+/// Puts the sign-in's token on a request. One that is there already counts as rejected. False if there is no new one.
+pub async fn authorize(path: &Path, request: &mut Request, settings: &Settings, redactor: &Redactor) -> Result<bool> {
+    let rejected = request.headers.extract_if(.., |(name, _)| name == "authorization").last().map(|(_, value)| value);
+    let bearer = bearer(path, settings, redactor, rejected.as_deref()).await?.context("you have signed out")?;
+    let is_new = rejected.as_ref() != Some(&bearer);
+    request.headers.push(("authorization".into(), bearer));
+    Ok(is_new)
 }

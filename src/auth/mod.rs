@@ -15,7 +15,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 pub use browser::Visit;
-pub use login::{Login, bearer, forget};
+pub use login::{Login, authorize, bearer, forget};
 
 use crate::{
     config::Settings,

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     front::{EXIT_DONE, line, terminal, tui},
     host::{self, Bookmark, Link, Resume, Site},
-    protocol::{About, Refusal, gist},
+    protocol::{About, Refusal, gist, words::pick},
     remote::Address,
 };
 
@@ -82,12 +82,8 @@ fn choose(candidates: &[Candidate]) -> Result<String> {
     terminal::say(line::numbered(candidates.iter().map(Candidate::describe)).trim_start_matches('\n'))?;
     let _ = write!(io::stderr(), "Which? [1] ");
     let typed = terminal::read_line().context("none was chosen")?;
-    let number = if typed.trim().is_empty() { Some(1) } else { typed.trim().parse::<usize>().ok() };
-    Ok(number
-        .and_then(|number| candidates.get(number.checked_sub(1)?))
-        .context("that is none of the numbers")?
-        .id
-        .clone())
+    let chosen = if typed.trim().is_empty() { candidates.first() } else { pick(candidates, &typed) };
+    Ok(chosen.context("that is none of the numbers")?.id.clone())
 }
 
 async fn run(given: &Given) -> Result<u8> {

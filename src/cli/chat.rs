@@ -56,8 +56,7 @@ pub async fn join(link: Link, site: &Site, launch: &Launch) -> Result<u8> {
 }
 
 async fn converse(launch: &Launch, task: Option<Op>) -> Result<u8> {
-    let (flags, home, mut workspace) =
-        (&launch.flags, platform::termigo_home()?, files::resolve(&super::current_folder()?));
+    let (flags, home, mut workspace) = (&launch.flags, platform::termigo_home()?, super::current_folder()?);
     let may_ask = !flags.is_headless && terminal::is_interactive();
     let (consent, mut site, mut resumed) = (Consent::new(flags.trust, may_ask), None, None);
     if flags.ssh.is_some() {
@@ -99,9 +98,7 @@ async fn converse(launch: &Launch, task: Option<Op>) -> Result<u8> {
         Some(Chosen::Model(model)) => *model,
         Some(Chosen::ThisDevice) => {
             let model = launch.local(&site.home, &mut models).await?;
-            let mut editor = Editor::open(&site.home)?;
-            editor.set("model", THIS_DEVICE)?;
-            editor.save().map(|()| model)?
+            Editor::save_one(&site.home, "model", THIS_DEVICE).map(|()| model)?
         }
         None => launch.model(named, &site.home, &mut models).await?,
     };

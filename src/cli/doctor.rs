@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     host::{Models, doctor},
-    platform::{self, files},
+    platform::{self},
     process::Supervisor,
     protocol::Finding,
     provider::Model,
@@ -28,7 +28,7 @@ pub const DOCTOR: Subcommand = Subcommand {
 
 async fn run(given: &Given) -> Result<u8> {
     given.expect_no_operands()?;
-    let (home, workspace) = (platform::termigo_home()?, files::resolve(&super::current_folder()?));
+    let (home, workspace) = (platform::termigo_home()?, super::current_folder()?);
     let supervisor = Rc::new(Supervisor::default());
     let services = Services::new(supervisor.clone(), &home);
     let mut found = doctor::examine_site(&home, &workspace, &services).await;

@@ -21,7 +21,7 @@ use crate::{
     platform,
     platform::in_background,
     process::Supervisor,
-    protocol::Report,
+    protocol::{Report, words::pick},
     system::Services,
     workspace::Workspace,
 };
@@ -110,8 +110,7 @@ impl Person for Console {
             let line = reading.get_or_insert_with(|| Box::pin(in_background(|| Ok(terminal::read_line())))).await;
             *reading = None;
             let line = line.ok().flatten().ok_or_else(|| remark("")).ok()?;
-            let numbered = line.trim().parse::<usize>().ok().and_then(|number| options.get(number.checked_sub(1)?));
-            Some(numbered.cloned().unwrap_or(line))
+            Some(pick(options, &line).cloned().unwrap_or(line))
         })
     }
 

@@ -5,7 +5,11 @@ use std::io;
 use serde_json::{Value, json};
 
 use crate::{
-    front::{EXIT_DONE, EXIT_FAILED, headless::json_line, terminal::say, tui},
+    front::{
+        EXIT_DONE, EXIT_FAILED,
+        terminal::{json_line, say},
+        tui,
+    },
     platform::device,
     protocol::Finding,
 };

@@ -12,7 +12,6 @@ use super::subcommand::{Given, Subcommand};
 use crate::{
     front::{EXIT_DONE, terminal::say},
     knowledge::memory,
-    platform::files,
     workspace::checks,
 };
 
@@ -41,7 +40,7 @@ Explain how this works here, naming files and lines: $ARGUMENTS
 
 fn run(given: &Given) -> Result<()> {
     given.expect_no_operands()?;
-    let root = files::resolve(&super::current_folder()?);
+    let root = super::current_folder()?;
     let commands: String = checks::find(&root, &[]).iter().map(|check| format!("- `{}`\n", check.command)).collect();
     let commands = if commands.is_empty() { commands } else { format!("\nCheck a change with:\n\n{commands}") };
     let instructions = format!("# {}\n{commands}", root.file_name().unwrap_or_default().display());

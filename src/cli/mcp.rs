@@ -17,8 +17,7 @@ use crate::{
     config::{ConfigFile, Project, Url, carries_secret, edit::put_entry, extensions},
     front::{
         EXIT_DONE, EXIT_FAILED,
-        headless::json_line,
-        terminal::{self, remark},
+        terminal::{self, json_line, remark},
     },
     host::Site,
     mcp::{self, Servers, Surroundings, manage},

@@ -36,7 +36,7 @@ use anyhow::{Context, Result};
 use crate::{
     front::{EXIT_DONE, EXIT_FAILED, EXIT_USAGE, headless, terminal, tui},
     host::Site,
-    platform::device,
+    platform::{device, files},
     process::stand_in,
 };
 
@@ -114,7 +114,7 @@ fn version_line(version: &str) -> String {
 }
 
 fn current_folder() -> Result<PathBuf> {
-    env::current_dir().context("the current folder is gone; change to another")
+    Ok(files::resolve(&env::current_dir().context("the current folder is gone; change to another")?))
 }
 
 fn site() -> Result<Site> {

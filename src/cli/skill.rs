@@ -11,8 +11,7 @@ use crate::{
     config::plugins::Installed,
     front::{
         EXIT_DONE,
-        headless::json_line,
-        terminal::{remark, say},
+        terminal::{json_line, remark, say},
         tui,
     },
     knowledge::library::{self, Definition, Kind::Skill, Library, SKILL_FILE},
@@ -62,7 +61,7 @@ async fn dispatch(given: &Given) -> Result<u8> {
 }
 
 fn run(given: &Given) -> Result<()> {
-    let (home, workspace) = (platform::termigo_home()?, files::resolve(&super::current_folder()?));
+    let (home, workspace) = (platform::termigo_home()?, super::current_folder()?);
     let library = Library { home: &home, workspace: &workspace, may_read: &|_| true, lent: &[] };
     match given.operands().as_slice() {
         [] | ["list" | "ls"] => list(&library, "", given.has("json")),

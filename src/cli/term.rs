@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     config,
-    front::{EXIT_DONE, EXIT_FAILED, EXIT_USAGE, headless::json_line, terminal},
+    front::{EXIT_DONE, EXIT_FAILED, EXIT_USAGE, terminal, terminal::json_line},
     panes::{
         self, Failure,
         FailureKind::{self, Usage},
@@ -137,7 +137,7 @@ async fn run(given: &Given, launch: &Launch) -> Result<Value> {
     if let Some(stray) = given.names().find(|name| !options.iter().any(|words| has_word(words, name))) {
         bail!(Usage.because(format!("{action} takes no --{stray}; see termigo term spec")));
     }
-    let (home, root) = (platform::termigo_home()?, files::resolve(&super::current_folder()?));
+    let (home, root) = (platform::termigo_home()?, super::current_folder()?);
     let workspace = Workspace::new(root, home, launch.supervisor.clone(), Vec::new());
     let result = act(action, given, &Tmux { workspace: &workspace }).await?;
     Ok(merged(json!({"action": action}), &result))

@@ -29,6 +29,11 @@ impl Editor {
         Ok(Self { path, file })
     }
 
+    pub fn save_one(home: &Path, key: &str, text: &str) -> Result<()> {
+        let mut editor = Self::open(home)?;
+        editor.set(key, text).and_then(|()| editor.save())
+    }
+
     /// The settings without secrets, and the keys that were left out for that reason.
     pub fn export(&self) -> Result<(Value, Vec<String>)> {
         let mut settings = self.file.checked()?;

@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 use super::{
     EXIT_FAILED, Signals, exit_code, exit_code_for,
     output::Stream,
-    terminal::{remark, visible},
+    terminal::{json_line, remark, visible},
     transcript::Transcript,
     watch::Watch,
 };
@@ -115,15 +115,4 @@ impl Printer {
     fn print(&mut self, line: &str) {
         [line, "\n"].iter().for_each(|text| self.progress.output.push(Stream::Out, text));
     }
-}
-
-/// JSON escapes only the first 32 control characters, and a terminal acts on the others too.
-pub fn json_line(value: &impl serde::Serialize) -> String {
-    let line = serde_json::to_string(value).unwrap_or_default();
-    if !line.contains(char::is_control) {
-        return line;
-    }
-    line.chars()
-        .map(|letter| if letter.is_control() { format!("\\u{:04x}", u32::from(letter)) } else { letter.into() })
-        .collect()
 }

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     host::Handle,
-    protocol::{Answer, Event, Op, Question, Request, Status, StopReason},
+    protocol::{Answer, Event, Op, Question, Request, Status, StopReason, words::pick},
 };
 
 /// A provider may list hundreds of models.
@@ -188,10 +188,9 @@ fn pose(question: &Question) -> String {
 }
 
 fn understand(question: &Question, typed: &str) -> Option<Answer> {
-    let index = typed.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
     match question {
         Question::Open { options, .. } => {
-            Some(Answer::Text(index.and_then(|index| options.get(index)).map_or(typed, String::as_str).to_owned()))
+            Some(Answer::Text(pick(options, typed).map_or(typed, String::as_str).to_owned()))
         }
         Question::Pick { .. } | Question::Line { .. } if typed.is_empty() => {
             Some(Answer::No { comment: String::new() })
@@ -200,7 +199,7 @@ fn understand(question: &Question, typed: &str) -> Option<Answer> {
         Question::Pick { choices, takes_other, .. } => {
             let named =
                 || choices.iter().find(|choice| choice.label.eq_ignore_ascii_case(typed) || choice.value == typed);
-            let listed = index.and_then(|index| choices.get(index)).or_else(named).map(|choice| choice.value.as_str());
+            let listed = pick(choices, typed).or_else(named).map(|choice| choice.value.as_str());
             listed.or(takes_other.then_some(typed)).map(|value| Answer::Text(value.into()))
         }
         Question::Approval { rules, .. } => Answer::spelled(typed, !rules.is_empty()),

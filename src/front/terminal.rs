@@ -14,6 +14,25 @@ pub fn say(text: &str) -> io::Result<()> {
     io::stdout().write_all(format!("{}\n", visible(text)).as_bytes())
 }
 
+/// JSON escapes only the first 32 control characters, and a terminal acts on the others too.
+pub fn json_line(value: &impl serde::Serialize) -> String {
+    escape_controls(serde_json::to_string(value).unwrap_or_default())
+}
+
+fn escape_controls(json: String) -> String {
+    if !json.contains(char::is_control) {
+        return json;
+    }
+    json.chars().fold(String::new(), |mut line, letter| {
+        if letter.is_control() {
+            line += &format!("\\u{:04x}", u32::from(letter))
+        } else {
+            line.push(letter)
+        }
+        line
+    })
+}
+
 /// A line on standard error.
 pub fn remark(text: &str) {
     let _ = io::stderr().write_all(format!("{}\n", visible(text)).as_bytes());

@@ -102,8 +102,7 @@ async fn offer(Offer { key, title, about, notes: [no, yes] }: &Offer, user: &Use
     let choices = vec![Choice::new("no", *no), Choice::new("yes", *yes)];
     let answer = user.ask_for_text(Question::Pick { title: (*title).into(), choices, takes_other: false }).await;
     let is_wanted = answer.as_deref() == Some("yes");
-    let saved = Editor::open(home).and_then(|mut editor| editor.set(key, &is_wanted.to_string()).and(editor.save()));
-    match saved {
+    match Editor::save_one(home, key, &is_wanted.to_string()) {
         Ok(()) => user.show(Event::Report {
             report: Report::Text(format!("`termigo config set {key} {}` changes that.", !is_wanted)),
         }),

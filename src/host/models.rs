@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use tokio::time::timeout;
 
 use crate::{
+    auth,
     config::Settings,
     net,
     provider::{Failure, FailureKind, Model, Provider, Registry, catalog::Catalog},
@@ -155,8 +156,11 @@ impl Models {
     async fn fetch(&self, provider: &Provider, mut request: net::Request) -> Result<Vec<u8>> {
         let mut client = net::Client::new(&self.settings);
         let fetch = async {
-            let authorized = provider.authorize(&mut request, &self.settings, &self.registry.redactor).await;
-            authorized.map_err(|failure| anyhow!(failure.sentence(provider, "", "the same command")))?;
+            if let Some(login) = &provider.login {
+                let authorized = auth::authorize(login, &mut request, &self.settings, &self.registry.redactor).await;
+                authorized
+                    .map_err(|error| anyhow!(Failure::of_sign_in(error).sentence(provider, "", "the same command")))?;
+            }
             let mut response = client.send(request).await?;
             let body = response.bytes(MAX_LISTING_BYTES).await?;
             if !response.is_success() {

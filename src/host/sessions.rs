@@ -16,7 +16,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::{
     sync::{Mutex, Notify},
-    time::sleep,
+    time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -43,6 +43,8 @@ const CROWD: usize = 16;
 const MAX_OPEN: usize = 100;
 const MAX_ID_BYTES: usize = 40;
 const MAX_NAME_LETTERS: usize = 80;
+/// One session that hangs must not keep the others from being listed.
+const ABOUT_WAIT: Duration = Duration::from_secs(5);
 
 /// Gives the set-up for a session in that workspace. It gets the model that the session has chosen, if any.
 pub type Launcher = Box<dyn Fn(PathBuf, Option<String>) -> LocalBoxFuture<'static, Result<Setup>>>;
@@ -82,7 +84,7 @@ fn is_id(text: &str) -> bool {
 /// The id of each that some termigo shares now, and how it stands or why it does not say.
 pub async fn ask_around(home: &Path) -> Vec<(String, Result<About, Refusal>)> {
     let about = async |id: String| match Link::dial(home, &id).await.transpose()? {
-        Ok(link) => Some((id, Ok(link.ask(Query::About).await.ok()?))),
+        Ok(link) => Some((id, Ok(timeout(ABOUT_WAIT, link.ask(Query::About)).await.ok()?.ok()?))),
         Err(refusal) => Some((id, Err(refusal))),
     };
     side_by_side(door::ids(home, ".sock").into_iter().map(about), usize::MAX).await.into_iter().flatten().collect()

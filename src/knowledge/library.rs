@@ -15,7 +15,7 @@ use crate::{
     platform::{self, files},
     protocol::{
         clip, gist,
-        words::{arguments_in, ranking, relevance},
+        words::{arguments_in, matching, relevance},
     },
 };
 
@@ -241,11 +241,7 @@ pub fn search<'a>(definitions: &'a [Definition], words: &str) -> Vec<&'a Definit
     let by = |text: fn(&Definition) -> &str| relevance(words, &Vec::from_iter(definitions.iter().map(text)));
     let scores =
         Vec::from_iter(by(|it| &it.name).iter().zip(by(|it| &it.description)).map(|(name, about)| 2.0 * name + about));
-    ranking(&scores)
-        .into_iter()
-        .filter(|at| scores[*at] > 0.0 || words.trim().is_empty())
-        .map(|at| &definitions[at])
-        .collect()
+    matching(&scores, words.trim().is_empty()).map(|at| &definitions[at]).collect()
 }
 
 fn is_markdown(path: &Path) -> bool {

@@ -18,7 +18,7 @@ use crate::{
     platform::{files, today},
     protocol::{
         clip, gist,
-        words::{ranking, relevance},
+        words::{matching, relevance},
     },
 };
 
@@ -286,6 +286,6 @@ pub fn recall<'a>(facts: &'a [Fact], task: &str, lesson_bytes: usize) -> Vec<&'a
     let texts = Vec::from_iter(others.iter().map(|fact| format!("{} {}", fact.section, fact.text)));
     let scores = relevance(task, &Vec::from_iter(texts.iter().map(String::as_str)));
     let is_small = others.iter().map(|fact| fact.text.len()).sum::<usize>() <= RECALL_BYTES;
-    let relevant = ranking(&scores).into_iter().filter(|at| is_small || scores[*at] > 0.0).map(|at| others[at]);
+    let relevant = matching(&scores, is_small).map(|at| others[at]);
     lessons.into_iter().rev().filter(within(lesson_bytes)).chain(relevant.filter(within(RECALL_BYTES))).collect()
 }

@@ -7,6 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use nix::{
     libc,
     sys::termios::{LocalFlags, tcgetattr},
+    unistd::Pid,
 };
 use regex::Regex;
 use tokio::time::{Instant, sleep, timeout};
@@ -16,7 +17,7 @@ use super::{
     control::{Control, GONE},
     delta::{Mark, digest, is_prompt_end},
 };
-use crate::protocol::words::has_word;
+use crate::{process::Process, protocol::words::has_word};
 
 /// A prompt must stand this long, since a shell that has yet to start the command looks the same.
 const PROMPT_QUIET: Duration = Duration::from_millis(40);
@@ -47,8 +48,7 @@ pub(super) struct Terminal {
 
 impl Terminal {
     pub fn of(pane: &Pane) -> Self {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", pane.pid)).unwrap_or_default();
-        let group = stat.rsplit(") ").next().and_then(|rest| rest.split(' ').nth(5)?.parse().ok());
+        let group = Process::read(Pid::from_raw(pane.pid)).map(|shell| shell.foreground.as_raw());
         let tty = fs::File::options().read(true).custom_flags(libc::O_NOCTTY | libc::O_NONBLOCK).open(&pane.tty);
         let flags = tty.ok().and_then(|tty| tcgetattr(tty).ok()).map_or(LocalFlags::empty(), |it| it.local_flags);
         let is_raw = !flags.contains(LocalFlags::ICANON);

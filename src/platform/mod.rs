@@ -1,6 +1,8 @@
 //! Everything that differs between Android and other Linux, decided at run time so that tests reach both.
 //! It knows nothing of agents, models or settings.
 
+#[cfg(target_env = "musl")]
+mod allocator;
 pub mod database;
 pub mod device;
 pub mod files;
@@ -43,6 +45,12 @@ pub fn expand_tilde(path: &str) -> PathBuf {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => PathBuf::from(path),
     }
+}
+
+/// The reverse.
+pub fn with_tilde(path: &str) -> String {
+    let rest = user_home().and_then(|home| Path::new(path).strip_prefix(home).ok());
+    rest.map_or(path.into(), |rest| format!("~/{}", rest.display()))
 }
 
 /// Termux's stand-in for `/usr`, if this is Termux.

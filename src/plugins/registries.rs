@@ -17,7 +17,7 @@ use crate::{
     net::url,
     protocol::{
         Lenient,
-        words::{ranking, relevance},
+        words::{matching, relevance},
     },
 };
 
@@ -86,11 +86,7 @@ impl Manager<'_> {
             offers.iter().flatten().map(|offer| keys.map(|key| offer.entry.at(key).spelled()).join(" ")),
         );
         let scores = relevance(words, &Vec::from_iter(texts.iter().map(String::as_str)));
-        Ok(ranking(&scores)
-            .into_iter()
-            .filter(|at| words.is_empty() || scores[*at] > 0.0)
-            .filter_map(|at| offers[at].take())
-            .collect())
+        Ok(matching(&scores, words.is_empty()).filter_map(|at| offers[at].take()).collect())
     }
 
     /// Takes `NAME` or `NAME@REGISTRY`. Of several, the one in the `preferred` registry counts.

@@ -228,6 +228,9 @@ impl Job {
 
 /// Drops colours and all but the last state of a progress line, which would only cost tokens.
 pub fn plain(output: &str) -> String {
+    if output.bytes().all(|byte| matches!(byte, b'\t' | b'\n' | b' '..=b'~')) {
+        return output.into();
+    }
     let lines = output.split('\n').map(|line| {
         let last = line.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default();
         anstream::adapter::strip_str(last).to_string()

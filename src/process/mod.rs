@@ -41,7 +41,7 @@ pub use job::{Job, describe_exit, plain};
 pub use sandbox::Confinement;
 pub use server::Server;
 pub use spill::Spill;
-pub use table::is_alive;
+pub use table::{Process, is_alive};
 use watchdog::Watchdog;
 
 use crate::platform::spawn;

@@ -14,12 +14,14 @@ pub struct Process {
     pub parent: Pid,
     pub group: Pid,
     pub session: Pid,
+    /// The group in the foreground of its terminal.
+    pub foreground: Pid,
     pub is_dead: bool,
     name: String,
 }
 
 impl Process {
-    fn read(pid: Pid) -> Option<Self> {
+    pub fn read(pid: Pid) -> Option<Self> {
         let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
         let stat = String::from_utf8_lossy(&stat);
         // The name may hold spaces and brackets.
@@ -27,7 +29,8 @@ impl Process {
         let mut fields = rest.split_whitespace();
         let is_dead = matches!(fields.next()?, "Z" | "X");
         let mut next_pid = || fields.next()?.parse().ok().map(Pid::from_raw);
-        Some(Self { pid, parent: next_pid()?, group: next_pid()?, session: next_pid()?, is_dead, name: name.into() })
+        let (parent, group, session, _terminal) = (next_pid()?, next_pid()?, next_pid()?, next_pid()?);
+        Some(Self { pid, parent, group, session, foreground: next_pid()?, is_dead, name: name.into() })
     }
 
     pub fn command_line(&self) -> String {

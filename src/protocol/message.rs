@@ -64,6 +64,12 @@ pub struct Reply {
     pub usage: Usage,
 }
 
+impl Message {
+    pub fn is_reply(&self) -> bool {
+        matches!(self, Self::Assistant(_))
+    }
+}
+
 impl Reply {
     pub fn text(&self) -> String {
         let texts = self.blocks.iter().filter_map(|block| match block {

@@ -24,6 +24,12 @@ pub struct Status {
     pub cost_usd: Option<f64>,
 }
 
+impl Status {
+    pub fn percent_used(&self) -> Option<u64> {
+        Some(self.context_tokens.saturating_mul(100) / self.window?.max(1))
+    }
+}
+
 /// What the user has entered and the model has not seen yet.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Waiting {

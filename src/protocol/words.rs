@@ -112,6 +112,21 @@ pub fn ranking(scores: &[f32]) -> Vec<usize> {
     order
 }
 
+/// The same, for those above 0, unless all are wanted.
+pub fn matching(scores: &[f32], wants_all: bool) -> impl Iterator<Item = usize> {
+    ranking(scores).into_iter().filter(move |at| wants_all || scores[*at] > 0.0)
+}
+
+/// The text before the first blank, and that after it.
+pub fn split_first(text: &str) -> (&str, &str) {
+    text.split_once(char::is_whitespace).unwrap_or((text, ""))
+}
+
+/// The item whose number was typed, counting from 1.
+pub fn pick<'a, T>(items: &'a [T], typed: &str) -> Option<&'a T> {
+    items.get(typed.trim().parse::<usize>().ok()?.checked_sub(1)?)
+}
+
 /// The arguments after a slash command. A lone quote, as in "don't", is only a letter.
 pub fn arguments_in(text: &str) -> Vec<String> {
     shlex::split(text).unwrap_or_else(|| text.split_whitespace().map(str::to_owned).collect())

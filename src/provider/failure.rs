@@ -101,6 +101,12 @@ impl Failure {
         Self { kind, detail: detail.into(), retry_after: None, should_retry: None }
     }
 
+    pub fn of_sign_in(error: anyhow::Error) -> Self {
+        error
+            .downcast::<net::Error>()
+            .map_or_else(|error| Self::new(FailureKind::BadKey, error.to_string()), Self::from)
+    }
+
     /// From an error response, or with no status from an error inside a stream.
     pub fn from_body(status: Option<u16>, body: &str) -> Self {
         let parsed: Value = json::parse(body).unwrap_or_default();

@@ -138,7 +138,7 @@ fn output<'a>(block: &'a Block, is_own: bool, ids: &mut Ids<'a>) -> Option<Outpu
 fn outcomes<'a>(outputs: &[Output<'a>], following: &'a [Message], model: &Model) -> Vec<Outcome<'a>> {
     let mut results: Vec<&ToolResult> = following
         .iter()
-        .take_while(|message| !matches!(message, Message::Assistant(_)))
+        .take_while(|message| !message.is_reply())
         .filter_map(|message| if let Message::Tool(result) = message { Some(result) } else { None })
         .collect();
     let calls =

@@ -5,6 +5,7 @@ mod body;
 pub mod catalog;
 mod chain;
 mod chat;
+mod endpoint;
 mod failure;
 mod gemini;
 mod history;
@@ -15,8 +16,9 @@ mod responses;
 mod stream;
 
 pub use chain::Chain;
+pub use endpoint::{KeySource, Model, Provider};
 pub use failure::{Failure, FailureKind};
-pub use registry::{KeySource, Model, Provider, Registry};
+pub use registry::Registry;
 pub use stream::{Completion, Delta, Finish, Progress, Stream};
 
 use crate::{

@@ -135,3 +135,24 @@ fn a_key_in_an_address_or_beside_a_variable_is_not_exported() {
     sandbox.turn(&[], []).exits(0);
     assert_eq!(sandbox.server.last().path, "/v1/chat/completions?key=SECRET-0123456789");
 }
+
+#[test]
+fn keys_that_are_stored_at_the_same_time_are_all_kept() {
+    let sandbox = Sandbox::new();
+    let names = ["openai", "anthropic", "gemini", "groq", "xai", "mistral"];
+    std::thread::scope(|threads| {
+        for name in names {
+            let sandbox = &sandbox;
+            threads.spawn(move || sandbox.run_with_input(&["config", "set-key", name], KEY).exits(0));
+        }
+    });
+    names.iter().for_each(|name| assert_has(sandbox.read("../.termigo/keys.json"), name));
+}
+
+#[test]
+fn a_key_with_a_quote_in_it_stays_out_of_the_log() {
+    let mut sandbox = Sandbox::new();
+    sandbox.set("TEST_API_KEY", r#"sk-with"quote\and-more"#);
+    sandbox.turn(&[], [say(r#"It is sk-with"quote\and-more."#)]).exits(0);
+    assert_lacks(std::fs::read_to_string(&sandbox.logs()[0]).unwrap(), "and-more");
+}

@@ -19,6 +19,7 @@ mod files;
 mod guards;
 mod hooks;
 mod installer;
+mod limits;
 mod local_model;
 mod login;
 mod manual;

@@ -159,3 +159,15 @@ fn a_proxy_is_chosen_by_scheme_and_never_used_for_loopback() {
     assert_eq!(sandbox.run(&["-p", "go"]).exits(0).stdout, "through the proxy\n");
     assert_eq!(proxy.last().path, "http://models.test/v1/chat/completions");
 }
+
+#[test]
+fn the_systems_own_authorities_count_and_only_for_the_names_that_they_vouch_for() {
+    let mut sandbox = Sandbox::termux();
+    sandbox.write("../etc/tls/cert.pem", sandbox.server.pose_as(&["model.test"]));
+    sandbox.set("HTTPS_PROXY", &sandbox.server.url.clone());
+    let at = |host: &str| json!({"providers": {"chat": {"base_url": format!("https://{host}/v1")}}});
+    sandbox.configure(at("model.test"));
+    sandbox.turn(&[], []).exits(0);
+    sandbox.configure(at("other.test"));
+    assert_has(sandbox.turn(&[], []).exits(1).stdout, "not valid for name");
+}

@@ -242,6 +242,35 @@ fn a_damaged_copy_is_never_put_back_and_a_denied_file_is_never_copied() {
 }
 
 #[test]
+fn a_copy_that_was_cut_short_is_saved_anew() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a", "original");
+    ask(&sandbox, "task", [bash("echo new >a")]);
+    sandbox.shell("cd ../.termigo/checkpoints; truncate -s 11 $(grep -rl original .)");
+    assert_has(sandbox.run(&["-c", "-p", "/undo"]).exits(1).stderr, "its saved copy is damaged");
+    sandbox.write("a", "original");
+    ask(&sandbox, "again", [bash("echo new >a")]);
+    sandbox.slash("/undo");
+    assert_eq!(sandbox.read("a"), "original");
+}
+
+#[test]
+fn pruning_keeps_what_a_record_that_it_cannot_read_may_need() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a", "original");
+    ask(&sandbox, "task", [write("a", "new")]);
+    let set_format = |format| sandbox.shell(&format!("printf '\\{format}' | dd of=$(cat ../record) conv=notrunc 2>&1"));
+    sandbox.shell("ls ../.termigo/checkpoints/*/records/* >../record; head -c 600000 /dev/urandom >$(echo ../.termigo/checkpoints/*/objects)/ballast; rm ../.termigo/checkpoints/*/size");
+    set_format(2);
+    sandbox.configure(json!({"checkpoint_mb": 1}));
+    sandbox.turn(&["--yolo"], [write("b", "b")]).exits(0);
+    sandbox.shell("grep -rq original ../.termigo/checkpoints");
+    set_format(1);
+    sandbox.turn(&["--yolo"], [write("c", "c")]).exits(0);
+    sandbox.shell("grep -rq original ../.termigo/checkpoints; ! ls ../.termigo/checkpoints/*/objects/ballast");
+}
+
+#[test]
 fn what_a_command_moved_or_made_out_of_something_uncovered_is_never_removed() {
     let sandbox = Sandbox::new();
     sandbox

@@ -40,10 +40,6 @@ fn carried_over(message: &Message, max_result_bytes: usize) -> Message {
     message
 }
 
-pub fn is_reply(message: &Message) -> bool {
-    matches!(message, Message::Assistant(_))
-}
-
 fn starts_step(message: &Message) -> bool {
     matches!(message, Message::Assistant(_) | Message::User(_))
 }
@@ -74,7 +70,7 @@ pub fn trimmed(messages: &[Message], tail_room: usize) -> Vec<Message> {
 pub fn split(messages: &[Message], tail_room: usize) -> (&[Message], Vec<Message>) {
     let after_first_step = messages
         .iter()
-        .position(is_reply)
+        .position(Message::is_reply)
         .and_then(|first| Some(first + 1 + messages[first + 1..].iter().position(starts_step)?));
     let (head, tail) =
         messages.split_at(after_first_step.map_or(messages.len(), |least| least.max(tail_start(messages, tail_room))));

@@ -95,7 +95,7 @@ impl Agent {
             room = room.min(self.fill().room(window));
             reason = format!("the request does not fit the model's window of {} tokens", short_count(window));
         }
-        if message_bytes > room || self.session.borrow().state.messages.iter().any(cut::is_reply) {
+        if message_bytes > room || self.session.borrow().state.messages.iter().any(Message::is_reply) {
             // As a retry, since it voids what has been streamed.
             self.user.tell(Event::Retry { attempt: 1, delay_ms: 0, reason });
         }
@@ -170,7 +170,7 @@ impl Agent {
             None => {
                 let (head, tail) = cut::split(&old, tail_room);
                 let mut messages = prompts::kept(head, room.saturating_sub(size(&tail)), &self.workspace.spill);
-                if !head.iter().any(cut::is_reply) {
+                if !head.iter().any(Message::is_reply) {
                     messages.extend(head.iter().filter(|message| matches!(message, Message::Note(_))).cloned());
                     let how = "cut the prompt to its start and end, with the whole in a file that the model can read";
                     return Ok((size(&messages) < size(head)).then_some((messages, how)));

@@ -1,6 +1,6 @@
 //! The user's own words, which no summary is trusted with.
 
-use super::cut::{abridged, is_reply};
+use super::cut::abridged;
 use crate::{
     agent::inspect::size,
     process::Spill,
@@ -19,11 +19,11 @@ const SLACK_BYTES: usize = 200;
 pub fn kept(head: &[Message], room: usize, spill: &Spill) -> Vec<Message> {
     let is_prompt = |message: &Message| matches!(message, Message::User(_));
     let Some(last) = head.iter().rposition(is_prompt) else { return Vec::new() };
-    let room = if head[last..].iter().any(is_reply) { room / 2 } else { room / 4 * 3 };
+    let room = if head[last..].iter().any(Message::is_reply) { room / 2 } else { room / 4 * 3 };
     let mut places: Vec<_> = (0..=last).filter(|at| is_prompt(&head[*at])).collect();
     let dropped = places.len().saturating_sub((room.min(MAX_EARLIER_BYTES) / MIN_SHARE_BYTES).max(3));
     places.drain(1..1 + dropped);
-    let answer = head[..last].iter().rposition(is_reply).filter(|at| *at > places[0]);
+    let answer = head[..last].iter().rposition(Message::is_reply).filter(|at| *at > places[0]);
     places.extend(answer);
     places.sort_unstable();
 

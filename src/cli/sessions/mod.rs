@@ -18,10 +18,9 @@ use super::{
 use crate::{
     front::{
         EXIT_DONE,
-        headless::json_line,
-        terminal::{remark, say},
+        terminal::{json_line, remark, say},
     },
-    platform::{self, files},
+    platform::{self},
     protocol::{age, clip},
     store::{self, Listed, Query},
 };
@@ -59,14 +58,11 @@ fn run(given: &Given) -> Result<()> {
     }
 }
 
-fn here() -> Result<PathBuf> {
-    Ok(files::resolve(&super::current_folder()?))
-}
-
 fn find(home: &Path, id: &[&str]) -> Result<PathBuf> {
     match id {
         [id] => store::by_id(home, id),
-        _ => store::latest(home, &here()?).context("this folder has no session; name one from `termigo sessions`"),
+        _ => store::latest(home, &super::current_folder()?)
+            .context("this folder has no session; name one from `termigo sessions`"),
     }
 }
 
@@ -93,17 +89,16 @@ fn list(home: &Path, given: &Given, words: String) -> Result<()> {
         None if is_search || io::stdout().is_terminal() => USUAL_LIMIT,
         None => usize::MAX,
     };
-    let query = Query { workspace: given.has("here").then(here).transpose()?, words, limit };
+    let query = Query { workspace: given.has("here").then(super::current_folder).transpose()?, words, limit };
     let (listed, more) = store::list(home, &query)?;
-    let (now, user_home) = (Timestamp::now().as_second(), platform::user_home());
+    let (now, _user_home) = (Timestamp::now().as_second(), platform::user_home());
     let as_json = |Listed { id, written, workspace, title, excerpt }: &Listed| {
         let mut object = json!({"id": id, "time": written, "workspace": workspace, "title": title});
         is_search.then(|| object["excerpt"] = excerpt.as_str().into());
         json_line(&object)
     };
     let as_text = |Listed { id, written, workspace, title, excerpt }: &Listed| {
-        let under_home = user_home.as_ref().and_then(|home| Path::new(workspace).strip_prefix(home).ok());
-        let folder = under_home.map_or(workspace.clone(), |rest| format!("~/{}", rest.display()));
+        let folder = platform::with_tilde(workspace);
         let excerpt = if excerpt.is_empty() || excerpt == title { String::new() } else { format!("\n  > {excerpt}") };
         let (start, rest) = (clip(title, MAX_TITLE_BYTES), if title.len() > MAX_TITLE_BYTES { "…" } else { "" });
         format!("{id}  {:7}  {folder}\n  {start}{rest}{excerpt}", age(*written, now))

@@ -60,12 +60,16 @@ impl Api {
         Self { account: account.clone(), client: Client::new(&account.settings) }
     }
 
+    pub fn another(&self) -> Self {
+        Self::new(&self.account)
+    }
+
     fn url(&self, area: &str, path: &str) -> String {
         format!("{}/{area}{}/{path}", self.account.address, self.account.token)
     }
 
     pub async fn call(&mut self, method: &str, params: &Value) -> Result<Value> {
-        self.insist(|api| Request::post(api.url("bot", method), "application/json", params.to_string())).await
+        self.insist(&|api| Request::post(api.url("bot", method), "application/json", params.to_string())).await
     }
 
     pub async fn send_document(&mut self, chat: i64, name: &str, bytes: &[u8]) -> Result<Value> {
@@ -75,7 +79,7 @@ impl Api {
         let start =
             format!("{}{chat}\r\n{}", field("\"chat_id\""), field(&format!("\"document\"; filename=\"{name}\"")));
         let (end, kind) = (format!("\r\n--{boundary}--\r\n"), format!("multipart/form-data; boundary={boundary}"));
-        self.insist(|api| {
+        self.insist(&|api| {
             Request::post(api.url("bot", "sendDocument"), &kind, [start.as_bytes(), bytes, end.as_bytes()].concat())
         })
         .await
@@ -84,14 +88,14 @@ impl Api {
     pub async fn download(&mut self, file_id: &str, target: &mut impl Write) -> Result<()> {
         let found = self.call("getFile", &json!({"file_id": file_id})).await?;
         let url = self.url("file/bot", found["file_path"].text());
-        let (status, bytes) = self.fetch(|_| Request::get(&url), MAX_DOWNLOAD_BYTES).await?;
+        let (status, bytes) = self.fetch(&|_| Request::get(&url), MAX_DOWNLOAD_BYTES).await?;
         ensure!(status == 200, "Telegram does not give the file (HTTP {status}); send it again");
         Ok(target.write_all(&bytes)?)
     }
 
-    async fn insist(&mut self, request: impl Fn(&Self) -> Request) -> Result<Value> {
+    async fn insist(&mut self, request: &dyn Fn(&Self) -> Request) -> Result<Value> {
         loop {
-            let (status, bytes) = self.fetch(&request, MAX_REPLY_BYTES).await?;
+            let (status, bytes) = self.fetch(request, MAX_REPLY_BYTES).await?;
             let mut reply: Value = serde_json::from_slice(&bytes).unwrap_or_default();
             match status {
                 _ if reply["ok"] == true => return Ok(reply["result"].take()),
@@ -101,7 +105,7 @@ impl Api {
         }
     }
 
-    async fn fetch(&mut self, request: impl Fn(&Self) -> Request, limit: usize) -> Result<(u16, Vec<u8>)> {
+    async fn fetch(&mut self, request: &dyn Fn(&Self) -> Request, limit: usize) -> Result<(u16, Vec<u8>)> {
         let (began, mut has_warned) = (Instant::now(), false);
         loop {
             let request = request(self);

@@ -20,6 +20,7 @@ use crate::{
     protocol::{
         About, Lenient, Op, OpenQuestion, Query, Refusal,
         RefusalKind::{Invalid, Missing},
+        words::split_first,
     },
 };
 
@@ -131,7 +132,7 @@ impl Chat {
         let (task, waiting) = (task_in(message), self.record.borrow().tasks.len());
         let text =
             task.as_ref().ok().filter(|task| task.files.is_empty()).map_or(String::new(), |task| task.text.clone());
-        let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((&text, ""));
+        let (word, rest) = split_first(&text);
         let (word, rest) = (word.to_lowercase(), rest.trim().to_owned());
         let answer = (!text.is_empty() && !text.starts_with('/')).then(|| self.answer_in(message, &text)).flatten();
         let is_for_now = answer.is_some()

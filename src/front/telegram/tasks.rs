@@ -112,7 +112,9 @@ impl Chat {
     async fn entry(&self, session: &str, Task { mut text, quoted, files, .. }: Task) -> Result<Entry> {
         for (file_id, name) in files {
             let (mut file, mention) = self.sessions.upload(session, &name).await?;
-            self.outbox.line().await.0.download(&file_id, &mut file).await?;
+            // On a connection of its own, so that the chat's replies do not wait for it.
+            let mut api = self.outbox.line().await.0.another();
+            api.download(&file_id, &mut file).await?;
             text += &format!(" {mention}");
         }
         if !text.starts_with(['/', '!']) {

@@ -151,9 +151,7 @@ impl App {
 
     fn greet(&mut self, workspace: &str, resumed_id: Option<String>) {
         if !self.has_begun {
-            let in_home = platform::user_home()
-                .and_then(|home| Some(std::path::Path::new(workspace).strip_prefix(home).ok()?.to_owned()));
-            let folder = in_home.map_or(workspace.into(), |rest| format!("~/{}", rest.display()));
+            let folder = platform::with_tilde(workspace);
             let folder = workspace.strip_prefix("ssh://").map_or(folder, |rest| rest.replacen('/', ":/", 1));
             let name = Line::of("termigo", Role::Accent.bold())
                 .and(concat!(" ", env!("CARGO_PKG_VERSION"), " in "), Role::Dim);

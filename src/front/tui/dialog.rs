@@ -10,7 +10,7 @@ use super::{
     screen::{Live, Size},
     theme::Role,
 };
-use crate::protocol::{Answer, Question, counted};
+use crate::protocol::{Answer, Question, counted, words::pick};
 
 const MAX_ANSWER_ROWS: usize = 4;
 
@@ -183,7 +183,7 @@ impl Dialog {
 }
 
 fn numbered<'a>(options: &'a [String], typed: &str) -> Option<&'a str> {
-    options.get(typed.trim().parse::<usize>().ok()?.checked_sub(1)?).map(String::as_str)
+    pick(options, typed).map(String::as_str)
 }
 
 /// On as many rows as it takes.

@@ -10,7 +10,7 @@ const NEARLY_FULL_PERCENT: u64 = 80;
 
 /// A remote host, model, mode, context used, cost. The model's name gives way first, then whole parts do.
 pub fn row(status: &Status, columns: usize) -> Line {
-    let percent = status.window.map(|window| status.context_tokens.saturating_mul(100) / window.max(1));
+    let percent = status.percent_used();
     let alert = |is_unusual| if is_unusual { Role::Warning } else { Role::Dim };
     let parts = [
         Some((status.mode.to_string(), alert(status.mode != Mode::Build))),

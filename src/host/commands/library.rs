@@ -6,7 +6,7 @@ use super::{Outcome, find};
 use crate::{
     host::Host,
     knowledge::library::{self, Definition, Kind},
-    protocol::{Choice, Message, Report, gist},
+    protocol::{Choice, Message, Report, gist, words::split_first},
     store::Manner,
 };
 
@@ -58,7 +58,7 @@ pub(super) fn run_command(host: &Host, name: &str, arguments: &str) -> Result<Ou
 
 /// With a task after the name, that starts at once.
 pub(super) fn load(host: &Host, argument: &str) -> Result<Outcome> {
-    let (name, task) = argument.split_once(char::is_whitespace).unwrap_or((argument, ""));
+    let (name, task) = split_first(argument);
     ensure!(!name.is_empty(), "write a skill's name after it; /skills lists them");
     let agent = host.agent();
     let text =

@@ -7,11 +7,14 @@ use crate::{
     agent::{Revision, Shelf},
     host::Host,
     knowledge::memory::Fact,
-    protocol::{Choice, Report, counted, words::relevance},
+    protocol::{
+        Choice, Report, counted,
+        words::{relevance, split_first},
+    },
 };
 
 pub(super) async fn remember(host: &Host, argument: &str) -> Result<Report> {
-    let (is_global, text) = match argument.split_once(char::is_whitespace).unwrap_or((argument, "")) {
+    let (is_global, text) = match split_first(argument) {
         ("-g" | "--global" | "global:", text) => (true, text),
         _ => (false, argument),
     };
@@ -33,7 +36,7 @@ pub(super) async fn browse(host: &Host, argument: &str) -> Result<Report> {
     for memory in &memories {
         all.extend(memory.facts.clone().map_err(anyhow::Error::msg)?.into_iter().map(|fact| (memory, fact)));
     }
-    if let ("forget" | "rm", which) = argument.split_once(char::is_whitespace).unwrap_or((argument, "")) {
+    if let ("forget" | "rm", which) = split_first(argument) {
         let (memory, fact) = chosen(&all, which.trim())?;
         host.agent().revise(memory.is_global, memory.is_far, Revision::Forget(fact.clone())).await?;
         return Ok(Report::Text(format!("Forgotten: {}", fact.text)));

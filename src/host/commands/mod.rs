@@ -23,7 +23,7 @@ use futures_util::future::LocalBoxFuture;
 use super::Host;
 use crate::{
     agent::{Task, Wish},
-    protocol::{Choice, Event, Mode, Report, Request},
+    protocol::{Choice, Event, Mode, Report, Request, words::split_first},
     store::Manner,
 };
 use Run::{Alone, Front, Later, Now, Start, Whole};
@@ -169,7 +169,7 @@ fn find(name: &str) -> Option<&'static Command> {
 /// `/etc/hosts is wrong` and `/api-v2 gives 404` are prompts, not commands.
 pub(super) fn parse<'a>(host: &Host, text: &'a str) -> Option<Invocation<'a>> {
     let line = text.trim_end().strip_prefix('/')?;
-    let (name, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    let (name, argument) = split_first(line);
     let is_word = || {
         !name.is_empty()
             && name.chars().all(|letter| letter.is_ascii_alphabetic())

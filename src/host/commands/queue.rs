@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use crate::{
     agent::Queue,
     host::Host,
-    protocol::{Choice, Event, Report, Waiting},
+    protocol::{Choice, Event, Report, Waiting, words::split_first},
 };
 
 pub(super) fn actions(host: &Host) -> Vec<Choice> {
@@ -32,7 +32,7 @@ pub(super) fn run(host: &Host, argument: &str) -> Result<Report> {
 fn change(host: &Host, waiting: &mut Waiting, argument: &str) -> Result<Report> {
     let room = Queue::ensure_room(waiting, argument);
     let Waiting { steering, queued, is_held } = waiting;
-    let (first, rest) = argument.split_once(char::is_whitespace).unwrap_or((argument, ""));
+    let (first, rest) = split_first(argument);
     let numbers = rest.split_whitespace().map(str::parse).collect::<Result<Vec<usize>, _>>().ok();
     let count = queued.len();
     let index = |number: &usize| {

@@ -16,13 +16,13 @@ fn spent(usage: &Usage) -> String {
     usage.cost_usd.map_or("unknown".into(), dollars)
 }
 
-fn filled(Status { context_tokens, window, .. }: &Status) -> String {
+fn filled(status @ Status { context_tokens, window, .. }: &Status) -> String {
     match window {
         Some(window) => format!(
             "{} of {} tokens ({}%)",
             short_count(*context_tokens),
             short_count(*window),
-            context_tokens.saturating_mul(100) / window.max(&1)
+            status.percent_used().unwrap_or_default()
         ),
         None => format!("{} tokens, of an unknown window", short_count(*context_tokens)),
     }

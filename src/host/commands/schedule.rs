@@ -10,7 +10,7 @@ use crate::{
     },
     protocol::{
         Choice, Report, gist,
-        words::{first_word, has_word},
+        words::{first_word, has_word, split_first},
     },
 };
 
@@ -48,7 +48,8 @@ fn row(job: &Job) -> (String, String) {
 }
 
 fn split(text: &str) -> (&str, &str) {
-    text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
+    let (word, rest) = split_first(text);
+    (word, rest.trim_start())
 }
 
 pub(super) fn run(host: &Host, argument: &str) -> Result<Report> {

@@ -60,9 +60,7 @@ fn parse<T: FromStr<Err = String>>(word: &str) -> Result<T> {
 fn restyle(host: &Host, look: (Theme, Keymap), key: &str, word: &str) -> Result<()> {
     host.look.set(look);
     host.show_look();
-    let mut editor = Editor::open(&host.opener.home)?;
-    editor.set(key, &word.to_lowercase())?;
-    editor.save()
+    Editor::save_one(&host.opener.home, key, &word.to_lowercase())
 }
 
 impl Setting {

@@ -59,8 +59,9 @@ pub(super) fn run(host: &Host, what: &str) -> Result<Report> {
         "reasoning" | "thinking" => reasoning(&agent),
         "request" => {
             let request = agent.last_request().context("no request has been sent yet")?;
-            let body = request.body.unwrap_or_default();
-            Ok(Report::Verbatim(format!("POST {}\n{}", request.url, String::from_utf8_lossy(&body))))
+            let body = files::decode(&request.body.unwrap_or_default());
+            let body = agent.workspace.spill.abridge(&host.user.redactor.redact(body), MAX_SHOWN_BYTES as usize);
+            Ok(Report::Verbatim(format!("POST {}\n{body}", request.url)))
         }
         "" => call(&agent, 1),
         number => match number.parse() {

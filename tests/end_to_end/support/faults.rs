@@ -56,3 +56,15 @@ pub fn with_room_for(mut command: Command, bytes: u32) -> Command {
     unsafe { command.pre_exec(apply) };
     command
 }
+
+/// It cannot allocate more than 64 MiB, unless it is emulated.
+pub fn short_of_memory(mut command: Command) -> Command {
+    let limit = libc::rlimit { rlim_cur: 64 << 20, rlim_max: 64 << 20 };
+    if !super::is_emulated() {
+        // SAFETY: a plain system call, and `limit` outlives it.
+        unsafe {
+            command.pre_exec(move || Ok(Errno::result(libc::setrlimit(libc::RLIMIT_DATA, &raw const limit)).map(drop)?))
+        };
+    }
+    command
+}
