@@ -4,11 +4,13 @@ import json
 import os
 import random
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from bench_cases import Bench, Step
 from bench_sessions import new_home
+from websockets import ConnectionClosed
 from websockets.sync.server import ServerConnection, serve
 
 STEPS = 100
@@ -21,8 +23,14 @@ def task() -> list[Step]:
     return [*(("read", {"path": os.fspath(path), "limit": 40}) for path in reads), "done"]
 
 
+def messages(socket: ServerConnection) -> Iterator[str | bytes]:
+    """termigo ends by hanging up."""
+    with suppress(ConnectionClosed):
+        yield from socket
+
+
 def respond(bench: Bench, socket: ServerConnection) -> None:
-    for message in socket:
+    for message in messages(socket):
         bench.model.uploaded += len(message)
         step, number = bench.model.script.pop(0), str(len(bench.model.script))
         if isinstance(step, str):

@@ -116,12 +116,14 @@ look_up_target() {
     fail "there is no target $1; the targets are $(target_names)"
 }
 
-# Whether to build with `cross`. TERMIGO_BUILDER=cross or =local decides; otherwise it is used where it can run.
+# Whether to build with `cross`. TERMIGO_BUILDER=cross or =local decides; otherwise it only stands in for a
+# missing NDK, as its binaries are larger.
 uses_cross() {
     case ${TERMIGO_BUILDER:-} in
     cross) have cross || fail "cross is missing; install it with: cargo install cross" ;;
     local) false ;;
-    "") have cross && { docker info || podman info; } >/dev/null 2>&1 ;;
+    "") [ "${triple#*android}" != "$triple" ] && have cross && ! (ndk_programs) >/dev/null 2>&1 &&
+        { docker info || podman info; } >/dev/null 2>&1 ;;
     *) fail "TERMIGO_BUILDER is $TERMIGO_BUILDER; set it to cross or local" ;;
     esac
 }

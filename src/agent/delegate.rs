@@ -246,6 +246,7 @@ impl Agent {
         let Assignment { record, definition, user, member, .. } = assignment;
         let place = worktree.map_or(self.workspace.place(), |worktree| &worktree.root);
         let root = if self.is_remote() { workspace::stand_in_for(place) } else { place.into() };
+        definition.iter().try_for_each(|definition| definition.check_limits())?;
         let field = |key| definition.as_ref().map_or("", |definition| definition.field(key));
         let agent = Agent::new(Parts {
             shared: self.shared.clone(),
@@ -258,7 +259,9 @@ impl Agent {
             parent: self.me.upgrade().map(|parent| (parent, record.number)),
         });
         let is_explorer = record.agent.eq_ignore_ascii_case(EXPLORER);
-        agent.is_read_only.set(self.is_read_only.get() || is_explorer || field("permissionmode") == "plan");
+        agent
+            .is_read_only
+            .set(self.is_read_only.get() || is_explorer || field("permissionmode").eq_ignore_ascii_case("plan"));
         agent.give_prompt(&[BRIEF, definition.as_ref().map_or("", |definition| &definition.body)].join("\n\n"))?;
         Ok(agent)
     }

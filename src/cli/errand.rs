@@ -118,6 +118,14 @@ impl Person for Console {
         Box::pin(async move {
             let is_opened = self.services.open(url).await.unwrap_or(false);
             remark(&format!("{}\n{url}", auth::invitation(is_opened)));
+            // A long address is hard to select on a phone.
+            if !is_opened && terminal::is_interactive() {
+                let _ = writeln!(
+                    io::stderr(),
+                    "{}It is on your terminal's clipboard too.",
+                    terminal::clipboard_sequence(url)
+                );
+            }
         })
     }
 }

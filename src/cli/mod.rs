@@ -34,7 +34,7 @@ use std::{env, fmt, io, path::PathBuf, time::Duration};
 use anyhow::{Context, Result};
 
 use crate::{
-    front::{EXIT_DONE, EXIT_FAILED, EXIT_USAGE, headless, terminal, tui},
+    front::{EXIT_DONE, EXIT_FAILED, EXIT_USAGE, headless, prepare_for_crash, terminal, tui},
     host::Site,
     platform::{device, files},
     process::stand_in,
@@ -68,6 +68,7 @@ pub fn main() -> u8 {
         // SAFETY: no thread has been started yet.
         unsafe { stand_in::start() };
     }
+    prepare_for_crash();
     // A worker thread that lingered would wake up later, while termigo should be idle.
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().thread_keep_alive(Duration::from_millis(50)).build();

@@ -14,7 +14,7 @@ impl Dotenv {
     pub fn read(workspace: &Path, variables: &[String]) -> Self {
         let text = files::read_text(&workspace.join(".env"), MAX_CONFIG_BYTES).ok().flatten().unwrap_or_default();
         // Line by line, so that a mistake elsewhere in the file costs no key.
-        let lines = text.lines().filter(|line| variables.iter().any(|name| line.contains(name.as_str())));
+        let lines = text.split(['\n', '\r']).filter(|line| variables.iter().any(|name| line.contains(name.as_str())));
         // `KEY=$OTHER` would let a project send off any of the user's variables.
         let pairs = lines
             .filter(|line| !line.contains('$'))

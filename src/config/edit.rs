@@ -111,6 +111,8 @@ impl Editor {
     }
 
     pub fn save(&self) -> Result<()> {
+        let is_whole = !self.file.text.contains(char::REPLACEMENT_CHARACTER);
+        ensure!(is_whole, "{} has bytes that would be lost, so nothing was changed; save it as UTF-8", self.file.name);
         files::write_private(&self.path, self.file.text.as_bytes())
             .with_context(|| format!("cannot write {}", self.file.name))
     }

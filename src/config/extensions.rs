@@ -9,7 +9,10 @@ use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
 use super::{ConfigFile, Project, Scripts, plugins::Installed};
-use crate::{platform::files, protocol::Lenient};
+use crate::{
+    platform::files,
+    protocol::{Lenient, words::has_word},
+};
 
 /// A stranger's folder is read before it is trusted.
 const MAX_FILES: usize = 100;
@@ -42,15 +45,18 @@ impl Source {
 
     /// What stands under `section`, or the whole file if it leaves that level out.
     pub fn content(&self, section: &str) -> Result<Value> {
-        let all = self.file.json()?;
-        Ok(Some(all.at(section).clone()).filter(|inner| !inner.is_null()).unwrap_or(all))
+        let all = self.file.exact_json()?;
+        // VS Code's word.
+        let sections = [section].into_iter().chain((self.kind == Kind::Servers).then_some("servers"));
+        Ok(sections.map(|name| all.at(name)).find(|inner| !inner.is_null()).cloned().unwrap_or(all))
     }
 }
 
 /// Those in termigo's home, or in a project's `.termigo`.
 fn paths_in(folder: &Path) -> Vec<(Kind, PathBuf)> {
     let entries = fs::read_dir(folder.join("hooks")).into_iter().flatten().flatten();
-    let is_json = |path: &PathBuf| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
+    let is_json =
+        |path: &PathBuf| path.extension().is_some_and(|ending| has_word("json jsonc", &ending.to_string_lossy()));
     let mut hooks: Vec<_> = entries.map(|entry| entry.path()).filter(is_json).collect();
     hooks.sort_unstable();
     let fixed = [(Kind::Servers, folder.join("mcp.json")), (Kind::Tools, folder.join("tools.json"))];

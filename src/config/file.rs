@@ -1,6 +1,6 @@
 //! One config file as people save it, and errors that point at the mistake in it.
 
-use std::path::Path;
+use std::{collections::HashSet, path::Path};
 
 use anyhow::{Context, Result, anyhow};
 use jsonc_parser::{ast, common::Ranged};
@@ -12,6 +12,8 @@ use crate::platform::files;
 
 /// Far above any real config; keeps a wrong file from filling memory.
 pub const MAX_CONFIG_BYTES: u64 = 1 << 20;
+
+const SYNTAX: &str = "mend that line, with straight quotes and // for comments, and save it as UTF-8";
 
 #[derive(Clone)]
 pub struct ConfigFile {
@@ -31,6 +33,7 @@ impl ConfigFile {
     pub fn checked(&self) -> Result<Value> {
         let Some(root) = self.parse()? else { return Ok(Map::new().into()) };
         let value = self.to_value(&root, &mut Vec::new())?;
+        self.check_texts(&root)?;
         let Err(error) = settings_in(&value) else { return Ok(value) };
 
         let (mut node, mut offset) = (&root, root.start());
@@ -53,10 +56,37 @@ impl ConfigFile {
         Ok(self.parse()?.map_or(Value::Null, Value::from))
     }
 
+    /// The same for a file of rules or commands, where nothing may be lost in the reading.
+    pub(super) fn exact_json(&self) -> Result<Value> {
+        self.parse()?.map_or(Ok(Value::Null), |root| self.check_texts(&root).map(|()| root.into()))
+    }
+
+    fn check_texts(&self, node: &ast::Value) -> Result<()> {
+        match node {
+            ast::Value::StringLit(text) if text.value.contains(char::REPLACEMENT_CHARACTER) => {
+                Err(self.mistake(node.start(), ".", "a text cannot be read; save the file as UTF-8"))
+            }
+            ast::Value::Array(list) => list.elements.iter().try_for_each(|item| self.check_texts(item)),
+            ast::Value::Object(object) => {
+                let mut names = HashSet::new();
+                object.properties.iter().try_for_each(|property| match property.name.as_str() {
+                    // People write comments so.
+                    name if names.insert(name) || name.starts_with(['/', '_', '#']) => {
+                        self.check_texts(&property.value)
+                    }
+                    name => Err(self.mistake(property.start(), name, "given twice; keep one")),
+                })
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn parse(&self) -> Result<Option<ast::Value<'_>>> {
         match jsonc_parser::parse_to_ast(&self.text, &Default::default(), &Default::default()) {
             Ok(parsed) => Ok(parsed.value),
-            Err(error) => Err(anyhow!("{}:{}: not valid JSON: {}", self.name, error.line_display(), error.kind())),
+            Err(error) => {
+                Err(anyhow!("{}:{}: not valid JSON: {}; {SYNTAX}", self.name, error.line_display(), error.kind()))
+            }
         }
     }
 

@@ -7,10 +7,10 @@ use std::{
     rc::Rc,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 
-use super::{file::MAX_CONFIG_BYTES, stored};
-use crate::{platform::files, protocol::json};
+use super::{ConfigFile, file::MAX_CONFIG_BYTES, stored};
+use crate::protocol::{Lenient, json};
 
 pub const REDACTED: &str = "[key hidden by termigo]";
 
@@ -28,15 +28,14 @@ pub struct Keys {
 impl Keys {
     pub fn load(home: &Path) -> Result<Self> {
         let path = home.join(FILE);
-        let name = path.display();
-        let by_provider =
-            match files::read_text(&path, MAX_CONFIG_BYTES).with_context(|| format!("cannot read {name}"))? {
-                // serde's own message may quote a key.
-                Some(text) => json::parse(&text).map_err(|error| {
-                    anyhow!("{name}:{}: damaged; mend it, or delete it and store the keys again", error.line())
-                })?,
-                None => BTreeMap::new(),
-            };
+        let stored = ConfigFile::read(&path)?.json()?;
+        let is_valid = stored.is_null() || (stored.is_object() && stored.fields().all(|(_, key)| key.is_string()));
+        ensure!(
+            is_valid,
+            "{} is damaged; write {{\"PROVIDER\": \"KEY\"}}, or delete it and store the keys again",
+            path.display()
+        );
+        let by_provider = stored.fields().map(|(name, key)| (name.to_lowercase(), key.text().trim().into())).collect();
         Ok(Self { path, by_provider })
     }
 

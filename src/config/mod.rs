@@ -5,6 +5,7 @@ pub mod edit;
 pub mod extensions;
 mod file;
 mod keys;
+pub mod misnamed;
 pub mod plugins;
 mod project;
 mod rule;

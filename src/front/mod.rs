@@ -1,6 +1,7 @@
 //! Front ends. Each only sends `Op` and shows `Event`, and has no agent logic of its own.
 
 pub mod acp;
+mod crash;
 pub mod headless;
 mod input;
 pub mod line;
@@ -14,6 +15,7 @@ mod transcript;
 pub mod tui;
 mod watch;
 
+pub use crash::prepare_for_crash;
 pub use signals::Signals;
 
 use crate::protocol::StopReason;

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, IsTerminal, Read, Write};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use nix::sys::termios::{self, FlushArg, LocalFlags, SetArg, Termios};
 
 pub use crate::protocol::visible;
@@ -43,6 +44,11 @@ pub fn progress(text: &str) {
     if io::stderr().is_terminal() {
         let _ = io::stderr().write_all(format!("\r{}", visible(text)).as_bytes());
     }
+}
+
+/// OSC 52, which also works over SSH.
+pub fn clipboard_sequence(text: &str) -> String {
+    format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text))
 }
 
 pub fn is_interactive() -> bool {

@@ -181,7 +181,7 @@ impl Hooks {
                     let matcher =
                         Vec::from_iter(group.at("matcher").one_or_many().iter().map(Lenient::spelled)).join("|");
                     for entry in entries.one_or_many() {
-                        match entry.at("type").filled().unwrap_or("command") {
+                        match entry.at("type").filled().unwrap_or("command").to_lowercase().as_str() {
                             "command" => all.push(
                                 Hook::new(moment, seconds, &matcher, entry, source, workspace).context(name.clone())?,
                             ),

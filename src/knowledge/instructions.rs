@@ -56,7 +56,7 @@ pub fn instructions(
             }
             Ok(_) => {}
         }
-        let text = files::decode(&bytes).replace("\r\n", "\n").trim().to_owned();
+        let text = files::with_line_feeds(&files::decode(&bytes)).trim().to_owned();
         // CLAUDE.md is often a link to AGENTS.md, a copy of it, or a line that points to it.
         if !text.is_empty() && text != "@AGENTS.md" && found.iter().all(|earlier| earlier.text != text) {
             found.push(Instructions { path, text });

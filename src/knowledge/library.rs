@@ -15,7 +15,7 @@ use crate::{
     platform::{self, files},
     protocol::{
         clip, gist,
-        words::{arguments_in, matching, relevance},
+        words::{arguments_in, has_word, matching, relevance},
     },
 };
 
@@ -26,6 +26,7 @@ const MAX_DEPTH: usize = 3;
 const MAX_ITEMS: usize = 5000;
 const MAX_NAME_BYTES: usize = 64;
 const MAX_DESCRIPTION_BYTES: usize = 1024;
+const LIMITS: [&str; 2] = ["disallowedtools", "permissionmode"];
 
 pub const SKILL_FILE: &str = "SKILL.md";
 
@@ -161,8 +162,9 @@ impl Library<'_> {
                 is_safe && (self.may_read)(&target),
                 "it is denied, or a link that leads out of the project's Markdown"
             );
-            let text =
-                files::read_text(&target, MAX_FILE_BYTES)?.context("it is a link to nothing")?.replace("\r\n", "\n");
+            let text = files::read_text(&target, MAX_FILE_BYTES)?.context("it is a link to nothing")?;
+            ensure!(!text.contains('\0'), "it is not text; save it as UTF-8");
+            let text = files::with_line_feeds(&text);
             let (fields, body) = front_matter::split(&text).map_err(|problem| anyhow!(problem))?;
             let first_line =
                 || body.lines().map(|line| line.trim_start_matches(['#', ' '])).find(|line| !line.is_empty());
@@ -281,7 +283,27 @@ impl Definition {
     }
 
     pub fn given(&self, key: &str) -> Option<&str> {
-        self.fields.get(key).map(String::as_str)
+        self.fields.get(&front_matter::plain_key(key)).map(String::as_str)
+    }
+
+    /// An agent must not run without a limit that its file meant to set.
+    pub fn check_limits(&self) -> Result<()> {
+        let is_near =
+            |key: &str| LIMITS.iter().any(|limit| strsim::osa_distance(limit, clip(key, MAX_NAME_BYTES)) <= 2);
+        let is_limit = |line: &str| {
+            line.split_once(':').is_some_and(|(key, _)| key == "tools" || is_near(&front_matter::plain_key(key)))
+        };
+        let problem = match self.fields.keys().find(|key| is_near(key) && !LIMITS.contains(&key.as_str())) {
+            Some(key) => format!("there is no field {key}; write disallowedTools or permissionMode"),
+            None if self.fields.is_empty() && self.body.lines().any(is_limit) => {
+                "its fields must stand at its very start, between two lines of ---".into()
+            }
+            None if has_word(&self.field("tools").replace(',', ""), "false") => {
+                "tools is a list of those that it has; name the others in disallowedTools".into()
+            }
+            None => return Ok(()),
+        };
+        bail!("cannot use {}: {problem}", self.path.display())
     }
 
     /// Such a skill is for the user to call.

@@ -198,7 +198,10 @@ impl Memory {
     }
 
     pub fn facts(&self) -> Result<Vec<Fact>> {
-        Ok(Fact::all_in(&files::decode(&self.bytes()?)).into_iter().map(|(fact, _)| fact).collect())
+        Ok(Fact::all_in(&files::with_line_feeds(&files::decode(&self.bytes()?)))
+            .into_iter()
+            .map(|(fact, _)| fact)
+            .collect())
     }
 
     pub fn add(&self, facts: &[Fact]) -> Result<Added> {
@@ -245,19 +248,21 @@ impl Memory {
         let _lock = self.lock();
         let bytes = self.bytes()?;
         let text = files::decode(&bytes);
-        let all = Fact::all_in(&text);
+        let plain = files::with_line_feeds(&text);
+        let all = Fact::all_in(&plain);
         let (dropped, new) = plan(all.iter().map(|(fact, _)| fact.clone()).collect());
         if dropped.is_empty() && new.is_empty() {
             return Ok(());
         }
         let is_utf16 = bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff");
-        let lines = if is_utf16 { text.as_bytes() } else { &bytes }.split_inclusive(|byte| *byte == b'\n');
+        let own = if is_utf16 { text.as_bytes() } else { &bytes };
+        let lines = own.chunk_by(|byte, next| *byte != b'\n' && (*byte != b'\r' || *next == b'\n'));
         let gone: Vec<_> = all.iter().filter(|(fact, _)| dropped.contains(fact)).map(|(_, range)| range).collect();
         let kept =
             lines.enumerate().filter(|(at, _)| gone.iter().all(|range| !range.contains(at))).map(|(_, line)| line);
         let mut bytes = if bytes.is_empty() { HEADING.into() } else { kept.collect::<Vec<_>>().concat() };
         let end = if text.contains("\r\n") { "\r\n" } else { "\n" };
-        bytes.extend(end.bytes().filter(|_| !text.is_empty() && !text.ends_with('\n')));
+        bytes.extend(end.bytes().filter(|_| !plain.is_empty() && !plain.ends_with('\n')));
         bytes.extend(new.iter().flat_map(|fact| fact.line.bytes().chain(end.bytes())));
         ensure!(
             bytes.len() <= MAX_FILE_BYTES,

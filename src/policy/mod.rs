@@ -123,7 +123,7 @@ impl Policy {
         let Ok(rule) = rule.parse() else { return true };
         let permissions = Permissions { deny: vec![rule], ..Permissions::default() };
         let alone = Self::new(self.places.clone(), &permissions, Approval::Yolo);
-        alone.is_ok_and(|alone| !matches!(alone.judge(tool, effects), Verdict::Allow { .. }))
+        alone.ok().is_none_or(|alone| !matches!(alone.judge(tool, effects), Verdict::Allow { .. }))
     }
 
     /// Whether a search that was allowed at `root` may open a file that it finds there. Both paths are resolved.

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use anyhow::{Context, Result, ensure};
+use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 
 use super::{
     places::Places,
@@ -12,6 +12,7 @@ use super::{
 use crate::{
     config::Rule,
     platform::{self, files},
+    protocol::words::{has_word, split_first},
 };
 
 /// A rule that restricts is read widely, and one that permits narrowly.
@@ -68,7 +69,20 @@ impl Rules {
     }
 
     pub fn add(&mut self, rule: &Rule, places: &Places) -> Result<()> {
-        let path = |access, pattern: &str| {
+        let (Rule::Command(text) | Rule::Read(text) | Rule::Edit(text) | Rule::Database(text)) = rule else {
+            self.rules.push((rule.clone(), Matcher::Name));
+            return Ok(());
+        };
+        if self.purpose == Purpose::Permit {
+            return self.compile(rule, text, places);
+        }
+        let is_several = text.contains(":*,") || ["),", ") "].iter().any(|gap| starts_rule_after(text, gap));
+        ensure!(!is_several, "{rule} is several rules in one, and would match nothing; give each by itself");
+        readings(rule, text).iter().try_for_each(|reading| self.compile(rule, reading, places))
+    }
+
+    fn compile(&mut self, rule: &Rule, pattern: &str, places: &Places) -> Result<()> {
+        let path = |access| {
             let globs = path_globs(pattern, self.purpose, places)
                 .with_context(|| format!("the rule {rule} has a faulty pattern"))?;
             let named = places.workspace.join(platform::expand_tilde(pattern));
@@ -76,9 +90,9 @@ impl Rules {
         };
         let matcher = match rule {
             Rule::Tool(_) | Rule::Host(_) | Rule::Database(_) => Matcher::Name,
-            Rule::Command(pattern) => Matcher::Command(command_pattern(pattern)),
-            Rule::Read(pattern) => path(Access::Read, pattern)?,
-            Rule::Edit(pattern) => path(Access::Write, pattern)?,
+            Rule::Command(_) => Matcher::Command(command_pattern(pattern)),
+            Rule::Read(_) => path(Access::Read)?,
+            Rule::Edit(_) => path(Access::Write)?,
         };
         self.rules.push((rule.clone(), matcher));
         Ok(())
@@ -173,6 +187,35 @@ impl Rules {
         let known = words.iter().position(|word| word.is_dynamic)?;
         self.find_command(|pattern| pattern.len() > known && matches_words(&pattern[..known], &words[..known]))
     }
+}
+
+fn starts_rule_after(text: &str, gap: &str) -> bool {
+    let is_name = |name: &str| has_word("bash read edit write webfetch sql", name.trim());
+    text.split(gap).skip(1).any(|rest| rest.split_once('(').is_some_and(|(name, _)| is_name(name)))
+}
+
+/// A restriction's own pattern, and what else its writer may have meant. One that matched nothing would fail in silence.
+fn readings(rule: &Rule, pattern: &str) -> Vec<String> {
+    let unquoted = ['"', '\''].iter().find_map(|quote| pattern.strip_prefix(*quote)?.strip_suffix(*quote));
+    let plain = unquoted.unwrap_or(pattern).replace('\u{a0}', " ");
+    let mut all = vec![pattern.to_owned()];
+    if let Rule::Command(_) = rule {
+        let stem = plain.trim_end_matches(['*', ' ']);
+        let open = match stem.strip_suffix(':') {
+            _ if !plain.ends_with('*') => plain.clone(),
+            Some(words) => format!("{words} *"),
+            // `rm -rf*` goes on in that word and in further ones.
+            None if !plain.ends_with(" *") => format!("{plain} *"),
+            None => plain.clone(),
+        };
+        let (program, rest) = split_first(&open);
+        all.extend([format!("{} {rest}", program.to_lowercase()).trim_end().to_owned(), open]);
+    } else {
+        let path = |part: &str| part.trim_end_matches(":*").replace('\\', "/").replace("$HOME", "~");
+        all.extend(plain.split(", ").map(path).filter(|path| !path.is_empty() && Glob::new(path).is_ok()));
+    }
+    all.dedup();
+    all
 }
 
 fn command_pattern(pattern: &str) -> Vec<Word> {

@@ -50,6 +50,9 @@ impl Extras {
             Surroundings { workspace: workspace.clone(), settings: settings.clone(), redactor: redactor.clone() };
         let (servers, problems) = Servers::new(&sources, around);
         notices.extend(problems);
+        let own = Some(workspace.root.join(".termigo")).filter(|own| *own != workspace.home);
+        notices
+            .extend([workspace.home.clone()].iter().chain(&own).flat_map(|folder| config::misnamed::notices(folder)));
         let (templates, tracer) = (Templates::new(&sources, &mut notices), Tracer::new(settings, redactor)?);
         let (session, remote, survey) = Default::default();
         Ok((Self { servers, templates, hooks, tracer, session, remote, survey, workspace }, notices))

@@ -15,7 +15,7 @@ pub struct Kit {
 
 /// As an agent's file lists them, in any agent's spelling. A pattern in brackets narrows nothing here.
 fn names_in(list: &str) -> impl Iterator<Item = &str> {
-    list.split(')').filter_map(|part| part.split('(').next()).flat_map(|part| part.split([',', ' ']))
+    list.split(')').filter_map(|part| part.split('(').next()).flat_map(|part| part.split([',', ';', ' ']))
 }
 
 fn is_listed(tool: &Tool, list: &str) -> bool {

@@ -156,3 +156,46 @@ fn a_key_with_a_quote_in_it_stays_out_of_the_log() {
     sandbox.turn(&[], [say(r#"It is sk-with"quote\and-more."#)]).exits(0);
     assert_lacks(std::fs::read_to_string(&sandbox.logs()[0]).unwrap(), "and-more");
 }
+
+#[test]
+fn what_would_be_lost_in_reading_or_changing_a_file_is_an_error() {
+    let twice = br#"{"hooks": {"PreToolUse": [{"command": "exit 2"}], "PreToolUse": []}}"#.as_slice();
+    let latin = b"{\"permissions\": {\"deny\": [\"Read(caf\xe9/**)\"]}}".as_slice();
+    for (name, bytes, cause) in
+        [("hooks/a.json", twice, "given twice"), ("config.json", latin, "save the file as UTF-8")]
+    {
+        let sandbox = Sandbox::new();
+        sandbox.write(&format!("../.termigo/{name}"), bytes);
+        assert_has(sandbox.run(&["-p", "go"]).exits(1).stderr, cause);
+    }
+    let (sandbox, commented) = (Sandbox::new(), b"// caf\xe9\n{}");
+    sandbox.write("../.termigo/config.json", commented);
+    sandbox.run(&["config", "get"]).exits(0);
+    assert_has(sandbox.run(&["config", "set", "max_turns", "9"]).exits(1).stderr, "save it as UTF-8");
+    assert_eq!(sandbox.bytes("../.termigo/config.json"), commented);
+}
+
+#[test]
+fn a_file_whose_name_is_a_little_off_is_named() {
+    let sandbox = Sandbox::new();
+    for name in [".termigo/MEMORY.md", "../.termigo/hooks.json", "../.termigo/mcp.json.txt", "../.termigo/config.jsonc"]
+    {
+        sandbox.write(name, "{}");
+    }
+    let notices = Vec::from_iter(sandbox.turn(&[], []).events("notice").iter().map(|it| it["message"].to_string()));
+    ["to memory.md", "to hooks/hooks.json", "to mcp.json"].iter().for_each(|name| assert_has(notices.concat(), name));
+    assert_eq!(notices.len(), 3);
+}
+
+#[test]
+fn keys_and_memory_load_as_people_save_them() {
+    let mut sandbox = Sandbox::new();
+    sandbox.variables.clear();
+    sandbox.write("../.termigo/keys.json", format!("// mine\r\n{{\"CHAT\": \" {KEY}\\n\",}}"));
+    sandbox.write(".termigo/memory.md", "# Notes\r- The port is 81.\r- The host is pi.\r");
+    sandbox.turn(&[], []).exits(0);
+    assert_eq!(sandbox.server.last().headers["authorization"], format!("Bearer {KEY}"));
+    assert_has(sandbox.server.last().raw, "Notes: The port is 81.");
+    sandbox.slash("/memory forget 1");
+    assert_eq!(sandbox.read(".termigo/memory.md"), "# Notes\r- The host is pi.\r");
+}

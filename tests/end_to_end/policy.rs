@@ -199,3 +199,21 @@ fn another_workspaces_spill_files_are_not_open() {
     sandbox.work = sandbox.home.join("other");
     assert_eq!(outcomes(&sandbox.turn(&[], steps())), "--");
 }
+
+#[test]
+fn a_deny_rule_holds_as_people_write_it() {
+    let commands = ["rm -rf*", "rm*", "*rm*", "rm: *", "rm:**", "Rm:*", "'rm:*'", "rm\u{a0}*"];
+    let paths = [r"secrets\**", r".\secrets", "\"secrets/**\"", "x/**, secrets/**", "secrets:*", "$HOME/work/secrets"];
+    let commands = commands.map(|pattern| (format!("Bash({pattern})"), bash("rm -rf secrets")));
+    let paths = paths.map(|pattern| (format!("Read({pattern})"), call("read", json!({"path": "secrets/a"}))));
+    for (rule, step) in commands.into_iter().chain(paths) {
+        let sandbox = Sandbox::new();
+        sandbox.write("secrets/a", "hush");
+        let run = sandbox.turn(&["--yolo", "--deny", &rule], [step, bash("echo fine")]);
+        assert_has(run.err(0), "denies it");
+        assert_has(run.ok(1), "fine");
+    }
+    for rule in ["Bash(rm:*), Bash(sudo:*)", "Bash(ls:*, rm:*)", "Read(a) Read(b)"] {
+        assert_has(Sandbox::new().run(&["--deny", rule, "-p", "go"]).exits(1).stderr, "several rules in one");
+    }
+}

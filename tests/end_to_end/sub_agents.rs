@@ -323,3 +323,24 @@ fn an_empty_list_of_tools_gives_none() {
     run(&sandbox, &[], scripts).ok(0);
     assert_has(last_for(&sandbox, "work").raw, "There is no tool write");
 }
+
+#[test]
+fn an_agents_limit_holds_however_it_is_spelled_or_else_the_agent_does_not_run() {
+    let fenced = |field: &str| format!("---\ndescription: x\n{field}\n---\nBody");
+    let held =
+        ["permissionMode: Plan", "permission-mode: plan", "disallowed_tools: Write; Bash", "disallowedTools:Bash"];
+    let held = held.map(fenced).into_iter().chain([fenced("tools: Read").replace('\n', "\r")]);
+    let refused = [
+        fenced("disallowedTool: Bash"),
+        fenced("tools:\n  bash: false"),
+        format!("<!-- -->\n{}", fenced("tools: Read")),
+    ];
+    for (text, does_run) in held.map(|text| (text, true)).chain(refused.map(|text| (text, false))) {
+        let sandbox = Sandbox::new();
+        sandbox.write(".termigo/agents/careful.md", &text);
+        let order = call("task", json!({"agent": "careful", "prompt": "work"}));
+        let inner = does_run.then(|| [bash("touch hit"), say("over")]).into_iter().flatten();
+        let run = sandbox.turn(&["--yolo"], [order].into_iter().chain(inner)).exits(0);
+        assert_eq!((sandbox.has("hit"), run.stdout.contains("cannot use")), (false, !does_run), "{text}");
+    }
+}

@@ -194,3 +194,18 @@ fn open_takes_a_jobs_server_at_once_and_shows_any_other_link_first() {
         "open-url http://localhost:5173/\nopen-url https://example.org/a?b=$(id);c\n"
     );
 }
+
+#[test]
+fn a_turn_makes_none_of_the_calls_that_are_fatal_on_older_android() {
+    use nix::libc::{SYS_close_range, SYS_openat2, SYS_pidfd_open, SYS_pidfd_send_signal};
+    let sandbox = Sandbox::termux();
+    sandbox.server.script([
+        write("a", "a"),
+        bash("sleep 9 & cat a"),
+        call("grep", json!({"pattern": "a"})),
+        say("done"),
+    ]);
+    let fatal = [SYS_pidfd_open, SYS_pidfd_send_signal, SYS_openat2, SYS_close_range];
+    let mut command = faults::dying_of(sandbox.command(&["--yolo", "-p", "go"]), &fatal);
+    assert_eq!(Run::of(command.spawn().unwrap()).exits(0).stdout, "done\n");
+}

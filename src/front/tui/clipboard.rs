@@ -1,9 +1,7 @@
 //! Copying through the terminal (OSC 52), which also works over SSH.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-
 use crate::{
-    front::terminal::visible,
+    front::terminal::{clipboard_sequence, visible},
     protocol::{clip, counted},
 };
 
@@ -22,7 +20,7 @@ impl Clipboard {
         let text = visible(text).into_owned();
         let start = self.unfinished.take().filter(|(earlier, _)| *earlier == text).map_or(0, |(_, sent)| sent);
         let part = clip(&text[start..], MAX_BYTES);
-        let (sequence, end) = (format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(part)), start + part.len());
+        let (sequence, end) = (clipboard_sequence(part), start + part.len());
         let remark = match (start, end == text.len()) {
             (0, true) => format!("Sent {} to the terminal's clipboard.", counted(text.lines().count(), "line")),
             (_, true) => "Sent the last part to the terminal's clipboard.".into(),

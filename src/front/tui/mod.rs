@@ -48,7 +48,7 @@ pub use keyboard::KeyDecoder;
 use keyboard::{Keyboard, RECEIPT_REQUEST};
 pub use markdown::Markdown;
 use screen::{Live, Screen};
-pub use tty::{Raw, is_possible};
+pub use tty::{Raw, is_possible, restore_terminal};
 
 use super::{
     EXIT_DONE, Signals, exit_code_for,

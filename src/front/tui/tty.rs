@@ -3,18 +3,12 @@
 use std::{
     io::{self, IsTerminal},
     os::fd::AsFd,
-    panic,
-    sync::Once,
 };
 
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode, is_raw_mode_enabled, window_size};
 use nix::{
-    libc::c_int,
     poll::{PollFd, PollFlags, poll},
-    sys::{
-        signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction},
-        termios::{LocalFlags, tcgetattr},
-    },
+    sys::termios::{LocalFlags, tcgetattr},
     unistd::write,
 };
 
@@ -48,8 +42,6 @@ pub struct Raw(());
 
 impl Raw {
     pub fn enter() -> io::Result<Self> {
-        static ON_CRASH: Once = Once::new();
-        ON_CRASH.call_once(restore_on_crash);
         enable_raw_mode().map(Self)
     }
 
@@ -61,11 +53,11 @@ impl Raw {
 
 impl Drop for Raw {
     fn drop(&mut self) {
-        restore();
+        restore_terminal();
     }
 }
 
-fn restore() {
+pub fn restore_terminal() {
     if is_raw_mode_enabled().is_ok_and(|is_raw| is_raw) {
         let stdout = io::stdout();
         if poll(&mut [PollFd::new(stdout.as_fd(), PollFlags::POLLOUT)], LAST_WRITE_WAIT_MS) == Ok(1) {
@@ -73,20 +65,4 @@ fn restore() {
         }
         let _ = disable_raw_mode();
     }
-}
-
-/// A release build runs no destructors after a panic, and running out of memory or stack aborts without one.
-fn restore_on_crash() {
-    extern "C" fn on_abort(_: c_int) {
-        restore();
-        let _ = raise(Signal::SIGABRT);
-    }
-    let report = panic::take_hook();
-    panic::set_hook(Box::new(move |details| {
-        restore();
-        report(details);
-    }));
-    let action = SigAction::new(SigHandler::Handler(on_abort), SaFlags::SA_RESETHAND, SigSet::empty());
-    // SAFETY: the handler allocates nothing. Its one lock is only ever held across a `tcsetattr`, which cannot abort.
-    let _ = unsafe { sigaction(Signal::SIGABRT, &action) };
 }

@@ -32,12 +32,20 @@ pub fn missing_on_shared_storage() -> Vec<libc::c_long> {
 }
 
 /// For the command and all that it starts.
-pub fn refusing(mut command: Command, calls: &[libc::c_long], error: Errno) -> Command {
+pub fn refusing(command: Command, calls: &[libc::c_long], error: Errno) -> Command {
+    filtered(command, calls, SeccompAction::Errno(error as u32))
+}
+
+pub fn dying_of(command: Command, calls: &[libc::c_long]) -> Command {
+    filtered(command, calls, SeccompAction::KillProcess)
+}
+
+fn filtered(mut command: Command, calls: &[libc::c_long], action: SeccompAction) -> Command {
     #[allow(clippy::useless_conversion, reason = "a long is 32 bits wide on some targets")]
     let rules = calls.iter().map(|call| (i64::from(*call), Vec::new())).collect();
-    let (refuse, processor) = (SeccompAction::Errno(error as u32), env::consts::ARCH.try_into().unwrap());
+    let processor = env::consts::ARCH.try_into().unwrap();
     let filter =
-        BpfProgram::try_from(SeccompFilter::new(rules, SeccompAction::Allow, refuse, processor).unwrap()).unwrap();
+        BpfProgram::try_from(SeccompFilter::new(rules, SeccompAction::Allow, action, processor).unwrap()).unwrap();
     // SAFETY: applying the filter makes two system calls and does not allocate.
     unsafe { command.pre_exec(move || seccompiler::apply_filter(&filter).map_err(|_| Errno::EPERM.into())) };
     command

@@ -74,10 +74,23 @@ fn the_terminal_is_restored_after_a_signal() {
     }
 }
 
+/// A panic in a release build ends in one of these.
+#[test]
+fn a_trap_restores_the_terminal_and_says_how_to_go_on() {
+    for signal in [Signal::SIGILL, Signal::SIGTRAP] {
+        let sandbox = Sandbox::new();
+        let terminal = Terminal::ready(&sandbox, &[]);
+        kill(terminal.pid(), signal);
+        assert_has(terminal.expect(&format!("exit {}", 128 + signal as i32)), "ran out of memory");
+        assert!(terminal.is_restored(), "{signal}");
+    }
+}
+
 /// No input makes termigo panic, so this test's own executable takes the terminal as termigo does, and panics.
 #[test]
 fn the_terminal_is_restored_before_a_panic_is_reported() {
     if env::var_os("TERMIGO_TEST_PANIC").is_some() {
+        termigo::front::prepare_for_crash();
         // As in a release build, no destructor runs.
         std::mem::forget(termigo::front::tui::Raw::enter().unwrap());
         panic!("first line\nsecond line");
