@@ -16,7 +16,7 @@ use crate::{
 /// A pasted log may be full of `@`.
 const MAX_MENTIONS: usize = 200;
 const MAX_PATH_BYTES: usize = 4096;
-/// Twenty photos. Every later request carries them too.
+/// Twenty photos.
 const MAX_MEDIA_BYTES: usize = 12 << 20;
 
 impl Agent {

@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout};
 use super::{Agent, completion::Audience};
 use crate::{
     net::{self, Backoff},
-    protocol::{Activity, Event, Message, Prompt, Reply, ToolResult},
+    protocol::{Activity, Event, Message, Reply},
     provider::{Failure, FailureKind, Finish, Model},
 };
 
@@ -155,12 +155,7 @@ impl Agent {
     /// Left in, an image or a PDF would fail every later request of the session.
     fn drops_images(&self, model: &Model, failure: &Failure) -> bool {
         let has = |is_pdf: bool| {
-            self.session.borrow().state.messages.iter().any(|message| match message {
-                Message::User(Prompt { images, .. }) | Message::Tool(ToolResult { images, .. }) => {
-                    images.iter().any(|image| image.is_pdf() == is_pdf)
-                }
-                Message::Note(_) | Message::Assistant(_) => false,
-            })
+            self.session.borrow().state.messages.iter().flat_map(Message::images).any(|image| image.is_pdf() == is_pdf)
         };
         let mut recent = self.recent.borrow_mut();
         let (refusers, what) = match () {

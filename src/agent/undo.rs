@@ -87,7 +87,7 @@ impl Agent {
         // A file's change is quick, and keeps the record to itself. Commands run side by side within one step.
         let held = Some(held).filter(|_| !is_command);
         running_commands.update(|count| count + u32::from(is_command));
-        let done = checkpoints.during(work).await;
+        let done = checkpoints.during(work, is_command).await;
         running_commands.update(|count| count - u32::from(is_command));
         let _held = if let Some(held) = held { held } else { recorder.lock().await };
         (Some(done), self.save_after().await)

@@ -84,8 +84,8 @@ impl Uplink {
 
 /// The others would come by HTTP too.
 fn may_be_the_sockets(failure: &Failure) -> bool {
-    use FailureKind::{BadKey, NoImages, Overflow, RateLimit, SpentCredit, Unreachable};
-    !matches!(failure.kind, BadKey | NoImages | Overflow | RateLimit | SpentCredit | Unreachable)
+    use FailureKind::{BadKey, Endless, NoImages, Overflow, RateLimit, SpentCredit, Unreachable};
+    !matches!(failure.kind, BadKey | Endless | NoImages | Overflow | RateLimit | SpentCredit | Unreachable)
 }
 
 async fn exchange(

@@ -44,7 +44,8 @@ impl Coverage {
 
     /// Call before asking about what is in a folder that has a `.gitignore`.
     pub fn heed_ignore_file(&mut self, folder: &Path) {
-        self.ignores.push((folder.into(), Gitignore::new(folder.join(".gitignore")).0));
+        let file = Some(folder.join(".gitignore")).filter(|file| files::is_usable_ignore_file(file));
+        self.ignores.extend(file.map(|file| (folder.into(), Gitignore::new(file).0)));
     }
 
     pub fn of(&mut self, folder: &Path) -> Cover {

@@ -44,6 +44,8 @@ use crate::{
 
 /// Between signs of life while a command runs: a quarter of its time so far, within these.
 const PULSE: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(2));
+/// A file is changed in one go, with no sign of life in between.
+const LONGEST_WRITE: Duration = Duration::from_secs(5);
 
 /// What a call may change.
 pub struct Reach {
@@ -169,12 +171,16 @@ impl Checkpoints {
 
     /// Runs what may change files. Meanwhile the record's time is kept at the latest moment at which termigo may have
     /// been killed.
-    pub async fn during<T>(&self, work: impl Future<Output = T>) -> T {
+    pub async fn during<T>(&self, work: impl Future<Output = T>, is_command: bool) -> T {
+        let (began, path) = (Instant::now(), self.key.borrow().as_ref().map(|key| self.store.record_path(key)));
+        let live_for = |time| _ = path.as_ref().map(|path| File::open(path)?.set_modified(SystemTime::now() + time));
+        if !is_command {
+            live_for(LONGEST_WRITE);
+        }
         let pulse = async {
-            let (began, path) = (Instant::now(), self.key.borrow().as_ref().map(|key| self.store.record_path(key)));
             loop {
                 let pause = (began.elapsed() / 4).clamp(PULSE.0, PULSE.1);
-                let _ = path.as_ref().map(|path| File::open(path)?.set_modified(SystemTime::now() + pause));
+                live_for(pause);
                 sleep(pause).await;
             }
         };

@@ -16,6 +16,9 @@ pub const REDACTED: &str = "[key hidden by termigo]";
 
 const FILE: &str = "keys.json";
 
+/// No server takes a longer header.
+const MAX_KEY_BYTES: usize = 16 << 10;
+
 /// Shorter values are placeholders such as `none` or `ollama`; hiding those would mangle ordinary text.
 const MIN_SECRET_BYTES: usize = 12;
 
@@ -43,7 +46,7 @@ impl Keys {
     pub fn clean(typed: &str) -> Result<&str> {
         let key = typed.trim().trim_matches(['"', '\'']);
         ensure!(
-            !key.is_empty() && key.chars().all(|letter| letter.is_ascii_graphic()),
+            (1..=MAX_KEY_BYTES).contains(&key.len()) && key.chars().all(|letter| letter.is_ascii_graphic()),
             "that is no key, and nothing was stored; paste the key alone, on one line"
         );
         Ok(key)

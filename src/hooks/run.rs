@@ -19,8 +19,8 @@ use crate::{
     workspace::Workspace,
 };
 
-/// Above the largest file that `write` takes, which `updatedInput` may repeat.
-const MAX_OUTPUT_BYTES: u64 = 32 << 20;
+/// Above the largest call that a model can make, which `updatedInput` may repeat.
+const MAX_OUTPUT_BYTES: u64 = 8 << 20;
 const MAX_CONTEXT_BYTES: usize = 20_000;
 const MAX_NAME_BYTES: usize = 80;
 /// What it has left running may hold its output open.
@@ -87,6 +87,7 @@ impl Hook {
                     _ = output.read_to_end(&mut bytes) => drop(output),
                     () = ended => {}
                 }
+                ensure!((bytes.len() as u64) < MAX_OUTPUT_BYTES, "it printed over {} MiB", MAX_OUTPUT_BYTES >> 20);
                 let status = process.wait().await.context("it was lost")?;
                 process.is_released = true;
                 anyhow::Ok((status, files::decode(&bytes), process.errors()))

@@ -9,6 +9,7 @@ use crate::{
     auth,
     config::Settings,
     net,
+    protocol::json,
     provider::{Failure, FailureKind, Model, Provider, Registry, catalog::Catalog},
 };
 
@@ -181,6 +182,7 @@ impl Models {
         ensure!(provider.is_usable(), provider.key_problem());
         let name = &provider.name;
         let body = self.fetch(&provider, provider.list_request()).await?;
+        ensure!(!json::has_too_many_values(&body), "{name} lists too many models; name one with -m {name}/MODEL");
         let listed = Provider::read_list(&body)
             .with_context(|| format!("{name} sent no list of models; check its base_url, which usually ends in /v1"))?;
         let to_model = |(id, window): (String, _)| {

@@ -83,6 +83,15 @@ pub fn dns_advice() -> &'static str {
     }
 }
 
+/// Before work that would otherwise end termigo where its memory is capped.
+pub fn ensure_memory(bytes: u64) -> anyhow::Result<()> {
+    let mut probe = Vec::<u8>::new();
+    let has_room = usize::try_from(bytes).is_ok_and(|bytes| probe.try_reserve_exact(bytes).is_ok());
+    std::hint::black_box(probe);
+    anyhow::ensure!(has_room, "that takes {} MiB of memory, which termigo cannot get", bytes >> 20);
+    Ok(())
+}
+
 /// The command that installs a package here.
 pub fn install_command(package: &str) -> String {
     format!("`{} install {package}`", if termux_prefix().is_some() { "pkg" } else { "sudo apt" })

@@ -54,6 +54,11 @@ pub fn git_root(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|folder| folder.join(".git").exists())
 }
 
+/// Its patterns are all compiled, at a hundred times its size.
+pub fn is_usable_ignore_file(path: &Path) -> bool {
+    !path.metadata().is_ok_and(|file| file.len() > 1 << 20)
+}
+
 /// A path as the user would write it in `root`.
 pub fn show(root: &Path, path: &Path) -> String {
     let shown = path.strip_prefix(root).unwrap_or(path);
@@ -90,6 +95,7 @@ pub fn read_limited(source: impl Read, limit: u64) -> io::Result<Vec<u8>> {
     if source.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
         return Err(io::Error::new(ErrorKind::FileTooLarge, format!("larger than the limit of {} KiB", limit >> 10)));
     }
+    bytes.shrink_to_fit();
     Ok(bytes)
 }
 

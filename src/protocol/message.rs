@@ -65,6 +65,14 @@ pub struct Reply {
 }
 
 impl Message {
+    /// PDFs too.
+    pub fn images(&self) -> &[Image] {
+        match self {
+            Self::User(Prompt { images, .. }) | Self::Tool(ToolResult { images, .. }) => images,
+            Self::Note(_) | Self::Assistant(_) => &[],
+        }
+    }
+
     pub fn is_reply(&self) -> bool {
         matches!(self, Self::Assistant(_))
     }
@@ -121,6 +129,9 @@ impl ToolCall {
     pub fn parsed_arguments(&self) -> Option<Map<String, Value>> {
         if matches!(self.arguments.trim(), "" | "null") {
             return Some(Map::new());
+        }
+        if super::json::has_too_many_values(self.arguments.as_bytes()) {
+            return None;
         }
         match super::json::parse(&self.arguments).ok()? {
             Value::Object(arguments) => Some(arguments),

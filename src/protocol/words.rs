@@ -1,10 +1,15 @@
 //! The words in code and prose, and ranking a few texts by them.
 
+use super::clip;
+
 /// They say nothing about what is sought.
 const STOP_WORDS: &str = "a an and are as at be by can do does for from how i if in into is it its me my of on or so that the their then there this to was we what when where which who why will with you";
 
 /// Words that start alike for so many letters count as one, which serves for a stem in many languages.
 const STEM_LETTERS: usize = 5;
+
+/// The rest of a longer task is a paste.
+const MAX_QUERY_BYTES: usize = 16 << 10;
 
 /// In UTF-8, the first byte of U+3000. From there on, scripts put no spaces between words.
 const FIRST_UNSPACED: u8 = 0xe3;
@@ -88,7 +93,11 @@ fn stem(word: &str) -> String {
 
 /// How well each text answers the query, or 0. A word counts for more the fewer of the texts have it.
 pub fn relevance(query: &str, texts: &[&str]) -> Vec<f32> {
-    let mut wanted: Vec<_> = identifiers(query).flat_map(parts).filter(|word| !is_stop_word(word)).map(stem).collect();
+    let mut wanted: Vec<_> = identifiers(clip(query, MAX_QUERY_BYTES))
+        .flat_map(parts)
+        .filter(|word| !is_stop_word(word))
+        .map(stem)
+        .collect();
     wanted.sort_unstable();
     wanted.dedup();
     let mut holders = vec![0u32; wanted.len()];

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     config::Url,
     net,
-    protocol::{Protocol, Upload, json},
+    protocol::{Protocol, Upload},
 };
 
 #[derive(Clone)]
@@ -155,8 +155,7 @@ impl Provider {
 
     /// The ids in the answer to `list_request`, each with its window if the server tells it.
     pub fn read_list(body: &[u8]) -> Option<Vec<(String, Option<u64>)>> {
-        let listing: Value =
-            serde_json::from_slice(Some(body).filter(|body| !json::has_too_many_values(body))?).ok()?;
+        let listing: Value = serde_json::from_slice(body).ok()?;
         let models = listing["data"].as_array().or(listing["models"].as_array())?;
         let read = |model: &Value| {
             let id = model["id"]

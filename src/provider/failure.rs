@@ -59,6 +59,8 @@ pub enum FailureKind {
     RateLimit,
     Transient,
     Cut,
+    /// termigo has given up on the reply.
+    Endless,
     NotAStream,
     WrongAddress,
     Rejected,
@@ -228,6 +230,9 @@ impl Failure {
             }
             FailureKind::Transient | FailureKind::Cut => {
                 format!("{name} failed to answer ({detail}); continue {wait} with {resuming}")
+            }
+            FailureKind::Endless => {
+                format!("gave up on the reply of {model} ({detail}); ask for less, or use another model with -m")
             }
             FailureKind::NotAStream => format!(
                 "{name} answered with something other than a stream ({detail}); check its base_url and protocol, and that this network needs no sign-in"

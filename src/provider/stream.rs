@@ -14,7 +14,7 @@ use crate::{
 /// Several times the longest reply that any model gives, as it is sent and as it is kept. They stop a server that
 /// never ends.
 const MAX_STREAM_BYTES: u64 = 256 << 20;
-const MAX_REPLY_BYTES: usize = 8 << 20;
+const MAX_REPLY_BYTES: usize = 4 << 20;
 const MAX_BLOCKS: usize = 1000;
 
 const MAX_STRAY_BYTES: usize = 16 << 10;
@@ -190,7 +190,7 @@ impl Stream {
             let before = bytes;
             match self.framing.next(&mut bytes) {
                 None => self.stray.extend(before.iter().take(MAX_STRAY_BYTES - self.stray.len())),
-                Some(Err(_)) => self.give_up(FailureKind::Rejected, "an event of the stream is larger than 16 MiB"),
+                Some(Err(_)) => self.give_up(FailureKind::Endless, "an event of the stream is larger than 16 MiB"),
                 Some(Ok(SseEvent::Message(event))) => {
                     self.stray.clear();
                     self.saw_event = true;
@@ -200,7 +200,7 @@ impl Stream {
             }
         }
         if self.is_too_long() {
-            self.give_up(FailureKind::Rejected, "the reply is longer than 8 MiB or 1000 parts, and may never end");
+            self.give_up(FailureKind::Endless, "it is longer than 4 MiB or 1000 parts");
         }
     }
 
@@ -221,7 +221,7 @@ impl Stream {
             // Not an end in itself: Chat's decoder says so, and the other protocols have their own.
             let _ = self.decoder.event(data, &mut self.draft);
         } else if json::has_too_many_values(data.as_bytes()) {
-            self.give_up(FailureKind::Rejected, "an event of the stream has too many values");
+            self.give_up(FailureKind::Endless, "an event of the stream has too many values");
         } else if name == "error" {
             self.draft.fail(Failure::from_body(None, data));
         } else if data.starts_with('{') && self.decoder.event(data, &mut self.draft).is_err() {

@@ -10,6 +10,7 @@ use std::{
 /// Several times the largest context window. A longer line is damage, and must not exhaust the memory.
 pub const MAX_LINE_BYTES: u64 = 64 << 20;
 
+const SHORT_LINE_BYTES: u64 = 1 << 20;
 const BLOCK_BYTES: usize = 32 << 10;
 
 pub struct Backward<'a> {
@@ -26,7 +27,7 @@ impl<'a> Backward<'a> {
         Self { file, block: Vec::new(), block_start: range.end, left: range }
     }
 
-    /// Where the line lies, and its bytes with the line break. One that is too long comes as a NUL.
+    /// Where the line lies, and its bytes with the line break.
     pub fn previous(&mut self) -> io::Result<Option<(Range<u64>, Vec<u8>)>> {
         if self.left.is_empty() {
             return Ok(None);
@@ -43,10 +44,8 @@ impl<'a> Backward<'a> {
         self.left.end = start;
         let bytes = if end <= self.block_start + self.block.len() as u64 {
             self.block[(start - self.block_start) as usize..(end - self.block_start) as usize].to_vec()
-        } else if end - start <= MAX_LINE_BYTES {
-            read_range(self.file, &(start..end))?
         } else {
-            vec![0]
+            read_line(self.file, &(start..end))?
         };
         Ok(Some((start..end, bytes)))
     }
@@ -60,21 +59,56 @@ impl<'a> Backward<'a> {
 }
 
 pub fn read_range(file: &File, range: &Range<u64>) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; (range.end - range.start) as usize];
+    let (mut bytes, length) = (Vec::new(), (range.end - range.start) as usize);
+    bytes.try_reserve_exact(length)?;
+    bytes.resize(length, 0);
     file.read_exact_at(&mut bytes, range.start).map(|()| bytes)
 }
 
+/// A long one that cannot be an entry is not read, and comes as a NUL.
+fn read_line(file: &File, range: &Range<u64>) -> io::Result<Vec<u8>> {
+    let length = range.end - range.start;
+    if length <= SHORT_LINE_BYTES {
+        return read_range(file, range);
+    }
+    let (start, end) =
+        (read_range(file, &(range.start..range.start + 16))?, read_range(file, &(range.end - 16..range.end))?);
+    let may_be_entry = length <= MAX_LINE_BYTES && start.contains(&b'{') && end.trim_ascii_end().ends_with(b"}");
+    if may_be_entry { read_range(file, range) } else { Ok(if end.ends_with(b"\n") { b"\0\n".into() } else { vec![0] }) }
+}
+
+pub struct Forward<'a> {
+    reader: BufReader<&'a File>,
+    /// Of what has been given out.
+    pub end: u64,
+}
+
+impl<'a> Forward<'a> {
+    pub fn new(mut file: &'a File, start: u64) -> io::Result<Self> {
+        file.seek(SeekFrom::Start(start))?;
+        Ok(Self { reader: BufReader::with_capacity(BLOCK_BYTES, file), end: start })
+    }
+
+    /// With its line break, which only the last may lack. Empty after that.
+    pub fn line(&mut self) -> io::Result<Vec<u8>> {
+        let (mut line, start) = (Vec::new(), self.end);
+        self.end += self.reader.by_ref().take(SHORT_LINE_BYTES).read_until(b'\n', &mut line)? as u64;
+        if line.ends_with(b"\n") || self.end - start < SHORT_LINE_BYTES {
+            return Ok(line);
+        }
+        self.end += self.reader.skip_until(b'\n')? as u64;
+        read_line(self.reader.get_ref(), &(start..self.end))
+    }
+}
+
 /// Visits each whole line from `start` on, and returns where they end.
-pub fn forward(mut file: &File, start: u64, mut visit: impl FnMut(&[u8]) -> anyhow::Result<()>) -> anyhow::Result<u64> {
-    file.seek(SeekFrom::Start(start))?;
-    let (mut reader, mut line, mut end) = (BufReader::with_capacity(BLOCK_BYTES, file), Vec::new(), start);
+pub fn forward(file: &File, start: u64, mut visit: impl FnMut(&[u8]) -> anyhow::Result<()>) -> anyhow::Result<u64> {
+    let mut lines = Forward::new(file, start)?;
     loop {
-        line.clear();
-        let length = reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? as u64;
-        if !line.ends_with(b"\n") && length < MAX_LINE_BYTES {
+        let (end, line) = (lines.end, lines.line()?);
+        if !line.ends_with(b"\n") {
             return Ok(end);
         }
-        end += length;
         visit(&line)?;
     }
 }

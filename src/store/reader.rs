@@ -2,7 +2,6 @@
 
 use std::{
     fs::File,
-    io::{BufRead, BufReader, Read, Seek},
     ops::{ControlFlow, Range},
     path::Path,
 };
@@ -16,7 +15,7 @@ use serde::{
 use super::{
     State,
     entry::{Entry, Header, Line, VERSION},
-    lines::{self, Backward, MAX_LINE_BYTES},
+    lines::{self, Backward, Forward},
 };
 use crate::{platform::files, protocol::json};
 
@@ -32,21 +31,19 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(mut file: &'a File) -> Result<Self> {
+    pub fn new(file: &'a File) -> Result<Self> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
         }
-        let mut first = Vec::new();
-        file.rewind()?;
-        BufReader::new(file.take(MAX_LINE_BYTES)).read_until(b'\n', &mut first)?;
-        let text = files::decode(&first);
+        let mut lines = Forward::new(file, 0)?;
+        let text = files::decode(&lines.line()?);
         if let Ok(Versioned { version }) = json::parse(&text) {
             ensure!(version <= VERSION, "a newer termigo wrote it (format {version}); update termigo");
         }
         let header = json::parse(&text).ok();
         // Whatever stands there may be an entry.
-        let start = if header.is_some() { first.len() as u64 } else { 0 };
+        let start = if header.is_some() { lines.end } else { 0 };
         Ok(Self { file, header, body: start..file.metadata()?.len(), damaged: Vec::new(), last_id: 0 })
     }
 

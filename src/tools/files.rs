@@ -135,10 +135,17 @@ pub fn change(
     };
     let run = async move {
         let change: Change = approved.take().map_or_else(|| plan(), Ok)?;
-        let text = workspace.commit(&change)?;
-        let diff = Some(clip(&change.diff(), MAX_SHOWN_DIFF_BYTES).to_owned());
+        let whole = change.diff();
+        let (text, diff) = (workspace.commit(&change)?, Some(clip(&whole, MAX_SHOWN_DIFF_BYTES).to_owned()));
+        // What is cut off cannot be counted from the diff.
+        let count = |sign| whole.lines().filter(|line| line.starts_with(sign)).count();
+        let summary = (whole.len() > MAX_SHOWN_DIFF_BYTES).then(|| format!("+{} -{}", count('+'), count('-')));
         let diagnostics = async move { workspace.diagnose(&change, &settings).await };
-        Ok(Output { diff, afterword: Some(Box::pin(diagnostics)), ..Output::text(text) })
+        Ok(Output {
+            diff,
+            afterword: Some(Box::pin(diagnostics)),
+            ..Output::text(text).summed_up(summary.unwrap_or_default())
+        })
     };
     Action { preview: Some(Box::new(preview)), ..Action::new(tool, subject, effects, run) }
 }

@@ -73,8 +73,7 @@ pub(super) async fn entries(query: &str, context: &Context) -> (Vec<Entry>, Stri
         };
         (server.clone(), offer)
     };
-    let offers =
-        side_by_side(context.extras.servers.0.iter().filter(is_open).map(offer_of), MAX_STARTING);
+    let offers = side_by_side(context.extras.servers.0.iter().filter(is_open).map(offer_of), MAX_STARTING);
     let (mut entries, mut problems) = (Vec::new(), String::new());
     for (server, offer) in context.cancel.run_until_cancelled(offers).await.unwrap_or_default() {
         let Ok(offer) = offer.map_err(|error| problems += &format!("[{error:#}]\n")) else { continue };

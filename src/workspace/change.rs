@@ -16,13 +16,18 @@ use super::{
 };
 use crate::{
     config::REDACTED,
-    platform::files::{self, Staged},
+    platform::{
+        device,
+        files::{self, Staged},
+    },
     protocol::{clip, counted},
 };
 
 const MAX_REPORTED_DIFF_BYTES: usize = 1500;
 /// Each builds the file anew.
 const MAX_EDITS: usize = 500;
+/// Its bytes and its view, before and after, and room to grow.
+const COPIES: u64 = 6;
 
 const STALE: &str = "it has changed since you read it";
 
@@ -136,7 +141,8 @@ impl Workspace {
     }
 
     fn original(&self, target: &Path) -> Result<Option<Original>> {
-        let Some((file, _)) = open(target)? else { return Ok(None) };
+        let Some((file, metadata)) = open(target)? else { return Ok(None) };
+        device::ensure_memory(metadata.len() * COPIES).context("change it with a command such as sed")?;
         let bytes = files::read_limited(file, MAX_CHANGED_BYTES)?;
         let digest = files::digest_of(&bytes);
         let is_as_seen = self.seen.borrow().get(target).map(|seen| *seen == digest);

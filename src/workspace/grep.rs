@@ -66,7 +66,7 @@ impl Workspace {
             found.values().flat_map(|text| text.split_inclusive('\n')).all(|line| listing.add(line));
             if let Some(first) = unread.iter().min() {
                 listing.notes.push(format!(
-                    "{} file(s) could not be searched, such as {}.",
+                    "{} file(s) could not be searched, such as {}: unreadable, or with a line over 8 MiB.",
                     unread.len(),
                     show(&listing.workspace, first)
                 ));
@@ -106,6 +106,9 @@ type Batch = (usize, Vec<PathBuf>);
 
 impl<'w> Hunt<'_, 'w> {
     fn run(self) -> Shared<'w> {
+        // Calls run together, but each search has threads with buffers of their own.
+        static SEARCHING: Mutex<()> = Mutex::new(());
+        let _alone = SEARCHING.lock();
         let first = self.next_batch();
         let has_more = first.as_ref().is_some_and(|(_, files)| files.len() == BATCH_FILES);
         let cores = has_more.then(thread::available_parallelism).and_then(Result::ok).map_or(1, usize::from);

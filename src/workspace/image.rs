@@ -10,7 +10,10 @@ use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jpeg_decoder::PixelFormat;
 
-use crate::{platform::files, protocol::Image};
+use crate::{
+    platform::{device, files},
+    protocol::Image,
+};
 
 /// Providers scale anything larger down themselves.
 const MAX_EDGE: usize = 1568;
@@ -28,6 +31,12 @@ const MAX_PIXELS: u64 = 256 << 20;
 
 /// Progressive JPEG and interlaced PNG are held whole while they decode.
 const MAX_BUFFERED_PIXELS: u64 = 24 << 20;
+
+/// Above a 200-megapixel photo too.
+const MAX_FILE_BYTES: u64 = 128 << 20;
+
+/// The scaled picture, and the one that is sent.
+const WORKING_BYTES: u64 = 16 << 20;
 
 const QUALITY: u8 = 82;
 
@@ -55,7 +64,12 @@ pub fn format(start: &[u8]) -> Option<Format> {
 
 /// The image to send, and a line about it.
 pub fn prepare(mut file: File, format: Format) -> Result<(Image, String)> {
-    const DAMAGED: &str = "the image cannot be decoded";
+    const DAMAGED: &str = "the image cannot be decoded; save a smaller copy as JPEG or PNG";
+    ensure!(
+        file.metadata()?.len() <= MAX_FILE_BYTES,
+        "the image is over {} MiB; save a smaller copy",
+        MAX_FILE_BYTES >> 20
+    );
     // Reads run together, but a phone has memory for one decoded photo.
     static DECODING: Mutex<()> = Mutex::new(());
     let _alone = DECODING.lock();
@@ -90,24 +104,23 @@ fn image(media_type: &str, bytes: &[u8]) -> Image {
     Image { media_type: media_type.into(), base64: BASE64_STANDARD.encode(bytes) }
 }
 
-fn check_size(width: u32, height: u32, is_buffered: bool) -> Result<()> {
-    let limit = if is_buffered { MAX_BUFFERED_PIXELS } else { MAX_PIXELS };
-    ensure!(
-        (1..=limit).contains(&(u64::from(width) * u64::from(height))),
-        "{width}x{height} is not within {} megapixels",
-        limit >> 20
-    );
-    Ok(())
+/// `held_bytes` is what each pixel takes until all are decoded.
+fn check_size(width: u32, height: u32, held_bytes: usize) -> Result<()> {
+    let (pixels, limit) =
+        (u64::from(width) * u64::from(height), if held_bytes > 0 { MAX_BUFFERED_PIXELS } else { MAX_PIXELS });
+    ensure!((1..=limit).contains(&pixels), "{width}x{height} is not within {} megapixels", limit >> 20);
+    device::ensure_memory(pixels * held_bytes as u64 + WORKING_BYTES)
 }
 
 fn decode_jpeg(file: &File) -> Result<Picture> {
     let mut decoder = jpeg_decoder::Decoder::new(BufReader::new(file));
     decoder.read_info()?;
     let info = decoder.info().context("it has no frame")?;
+    let is_progressive = info.coding_process != jpeg_decoder::CodingProcess::DctSequential;
     check_size(
         info.width.into(),
         info.height.into(),
-        info.coding_process != jpeg_decoder::CodingProcess::DctSequential,
+        usize::from(is_progressive) * 2 * info.pixel_format.pixel_bytes(),
     )?;
     ensure!(info.coding_process != jpeg_decoder::CodingProcess::Lossless, "lossless JPEG is not supported");
     let channels = match info.pixel_format {
@@ -131,7 +144,7 @@ fn decode_png(file: &File) -> Result<Option<Picture>> {
     decoder.set_transformations(png::Transformations::normalize_to_color8());
     let mut reader = decoder.read_info()?;
     let (width, height, is_interlaced) = (reader.info().width, reader.info().height, reader.info().interlaced);
-    check_size(width, height, is_interlaced)?;
+    check_size(width, height, usize::from(is_interlaced) * reader.output_color_type().0.samples())?;
     let (width, height, channels) = (width as usize, height as usize, reader.output_color_type().0.samples());
     let mut shrinker = Shrinker::new(width, height, channels);
     if is_interlaced {

@@ -17,6 +17,7 @@ use crate::{platform::files, protocol::Image};
 const MAX_SENT_BYTES: u64 = 2 << 20;
 const MAX_TIME: Duration = Duration::from_secs(120);
 const MAX_COMPLAINT_BYTES: usize = 1000;
+const MAX_FILE_BYTES: u64 = 256 << 20;
 
 pub fn is_pdf(start: &[u8]) -> bool {
     start.starts_with(b"%PDF-")
@@ -38,6 +39,11 @@ impl Workspace {
     /// A file with its text. It is kept, since a long one is read a page at a time.
     pub(super) async fn pdf_text(&self, path: &Path) -> Result<PathBuf> {
         let status = fs::metadata(path)?;
+        ensure!(
+            status.len() <= MAX_FILE_BYTES,
+            "it is over {} MiB; take out the pages that matter",
+            MAX_FILE_BYTES >> 20
+        );
         let stamp = files::digest_of(
             format!("{path:?} {} {}.{}", status.len(), status.mtime(), status.mtime_nsec()).as_bytes(),
         );

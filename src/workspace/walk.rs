@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use ignore::WalkBuilder;
 use tokio_util::sync::CancellationToken;
@@ -60,6 +60,13 @@ impl Walk {
             anyhow::Ok((set.build()?, wanted))
         };
         let glob = scope.glob.as_deref().filter(|_| root.is_dir()).map(compile).transpose()?;
+        let top = files::git_root(&root).unwrap_or(&root);
+        let folders = root.ancestors().take_while(|folder| folder.starts_with(top));
+        for file in
+            folders.flat_map(|folder| [".gitignore", ".ignore", ".git/info/exclude"].map(|name| folder.join(name)))
+        {
+            ensure!(files::is_usable_ignore_file(&file), "{} is over 1 MiB; shorten it", file.display());
+        }
         let entries = WalkBuilder::new(&root)
             .hidden(false)
             // Outside a repository `.gitignore` still counts; inside one, not those of the folders above it.

@@ -59,7 +59,7 @@ fn a_reply_that_never_ends_is_given_up() {
     let calls = (0..5000).map(|index| chat(json!({"tool_calls": [{"index": index, "function": {"name": "read"}}]})));
     let values = chat(json!({"content": vec![0; 2_000_000]}));
     for (events, cause) in
-        [(vec![text; 80], "8 MiB"), (calls.collect(), "1000 parts"), (vec![values], "too many values")]
+        [(vec![text; 80], "4 MiB"), (calls.collect(), "1000 parts"), (vec![values], "too many values")]
     {
         let run = turn(&Sandbox::new(), &[], [sse(events).step()]).exits(1);
         assert_has(run.events("error")[0]["message"].as_str().unwrap(), cause);
@@ -145,4 +145,75 @@ fn what_the_queue_has_no_room_for_comes_back() {
         terminal.enter("");
     }
     terminal.expect("the queue is full");
+}
+
+#[test]
+fn an_edit_of_a_file_with_a_million_lines_shows_its_own_lines() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a", format!("{0}middle\n{0}", "1\n".repeat(500_000)));
+    let run = turn(&sandbox, &[], [call("edit", json!({"path": "a", "old_text": "middle", "new_text": "é"}))]);
+    assert_eq!(run.events("tool_result")[0]["diff"], "@@ -499999,5 +499999,5 @@\n 1\n 1\n-middle\n+é\n 1\n 1\n");
+}
+
+#[test]
+fn a_diff_that_is_cut_is_still_counted_whole() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a", (0..9000).map(|line| format!("old {line}\nkept {line}\n")).collect::<String>());
+    let edit = call("edit", json!({"path": "a", "old_text": "old", "new_text": "new", "replace_all": true}));
+    assert_eq!(turn(&sandbox, &[], [edit]).events("tool_result")[0]["summary"], "+9000 -9000");
+}
+
+#[test]
+fn the_oldest_images_leave_a_conversation_that_has_too_many() {
+    let sandbox = Sandbox::new();
+    let gif = [b"GIF89a\x01\0\x01\0".as_slice(), &vec![0; 1_000_000]].concat();
+    (0..9).for_each(|number| sandbox.write(&format!("{number}.gif"), &gif));
+    turn(&sandbox, &[], (0..9).map(|number| call("read", json!({"path": format!("{number}.gif")})))).exits(0);
+    let images = Vec::from_iter(sandbox.server.requests().iter().map(|it| it.raw.matches("data:image/gif").count()));
+    assert_eq!(images, [0, 1, 2, 3, 4, 5, 6, 3, 4, 5]);
+    assert_has(sandbox.server.last().raw, "was dropped here");
+}
+
+#[test]
+fn a_prompt_of_megabytes_is_taken() {
+    let sandbox = Sandbox::new();
+    sandbox.server.script([say("done")]);
+    sandbox.write("lines", (0..250_000).map(|number| format!("word{number} é ")).collect::<String>());
+    let mut command = short_of_memory(sandbox.command(&[]));
+    assert_has(
+        Run::of(command.stdin(File::open(sandbox.path("lines")).unwrap()).spawn().unwrap()).exits(0).stdout,
+        "done",
+    );
+}
+
+#[test]
+fn a_huge_damaged_line_costs_a_log_only_that_line() {
+    for damage in ["truncate -s +60M $log; echo >>$log", "truncate -s +200M $log"] {
+        let sandbox = Sandbox::new();
+        let id = sandbox.turn(&[], []).end()["session_id"].as_str().unwrap().to_owned();
+        sandbox.shell(&format!("log={}; {damage}", sandbox.logs()[0].display()));
+        assert_has(run(&sandbox, &["sessions", "search", "done"]).exits(0).stdout, &id);
+        assert_has(run(&sandbox, &["sessions", "show", &id]).exits(0).stdout, "done");
+        turn(&sandbox, &["-c"], []).exits(0);
+    }
+}
+
+#[test]
+fn a_gigabyte_is_no_ignore_file_image_or_pdf() {
+    let sandbox = Sandbox::new();
+    [(".gitignore", "a"), ("a.pdf", "%PDF-1.4")].iter().for_each(|(name, start)| make_huge(&sandbox, name, start));
+    sandbox.shell(r"printf '\377\330\377' >a.jpg; truncate -s 1G a.jpg");
+    let read = |path| call("read", json!({"path": path}));
+    let run = turn(&sandbox, &[], [call("grep", json!({"pattern": "a"})), read("a.jpg"), read("a.pdf")]);
+    ["over 1 MiB", "over 128 MiB", "over 256 MiB"]
+        .iter()
+        .enumerate()
+        .for_each(|(at, cause)| assert_has(run.err(at), cause));
+}
+
+#[test]
+fn a_hook_that_floods_its_output_is_named_for_that() {
+    let sandbox = Sandbox::new();
+    sandbox.write("../.termigo/hooks/a.json", json!({"PreToolUse": [{"command": "yes"}]}).to_string());
+    assert_has(turn(&sandbox, &[], [bash("ls")]).err(0), "printed over 8 MiB");
 }

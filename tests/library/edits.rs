@@ -87,3 +87,32 @@ fn any_edit_of_any_bytes_ends_without_a_panic_and_a_rewrite_reads_as_given() {
         }
     }
 }
+
+#[test]
+fn a_diff_names_the_lines_that_it_shows_and_leads_from_one_text_to_the_other() {
+    for seed in 0..300 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let old =
+            Vec::from_iter((0..random.usize(..300)).map(|_| *random.choice(&["a", "é日", "", "long line"]).unwrap()));
+        let mut new = old.clone();
+        for _ in 0..random.usize(..4) {
+            let at = random.usize(..=new.len());
+            new.splice(at..(at + random.usize(..3)).min(new.len()), ["new", "a"].into_iter().take(random.usize(..3)));
+        }
+        let [before, after] = [&old, &new].map(|lines| String::from_iter(lines.iter().flat_map(|line| [line, "\n"])));
+        let (diff, mut patched, mut at) = (termigo::workspace::edit::diff(&before, &after), Vec::new(), 0);
+        for (sign, text) in diff.lines().map(|line| line.split_at(1)) {
+            if sign == "@" {
+                let start = text[3..].split(',').next().unwrap().parse::<usize>().unwrap() - 1;
+                patched.extend(&old[std::mem::replace(&mut at, start)..start]);
+                continue;
+            }
+            patched.extend((sign != "-").then_some(text));
+            if sign != "+" {
+                assert_eq!(old[at], text, "seed {seed}");
+                at += 1;
+            }
+        }
+        assert_eq!([&patched, &old[at..]].concat(), new, "seed {seed}");
+    }
+}

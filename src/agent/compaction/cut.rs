@@ -2,7 +2,7 @@
 
 use crate::{
     agent::inspect::size,
-    protocol::{Block, Message, ToolCall, Usage},
+    protocol::{Block, Message, Prompt, ToolCall, ToolResult, Usage},
 };
 
 /// Enough of an old result to see what it was and how it ended.
@@ -82,4 +82,29 @@ pub fn split(messages: &[Message], tail_room: usize) -> (&[Message], Vec<Message
     };
     let tail: Vec<_> = tail.iter().map(|message| carried_over(message, share)).collect();
     if size(&tail) <= tail_room { (head, tail) } else { (messages, Vec::new()) }
+}
+
+pub fn media_bytes(message: &Message) -> usize {
+    message.images().iter().map(|image| image.base64.len()).sum()
+}
+
+/// Only the newest images and PDFs stay, within `room`, and all that the model has yet to see. `None` if none goes.
+pub fn with_less_media(messages: &[Message], mut room: usize) -> Option<Vec<Message>> {
+    const GONE: &str = "\n[An image or a PDF was dropped here. Read it again if you need it.]";
+    let seen = messages.iter().rposition(Message::is_reply)?;
+    let is_too_much = |message: &Message| room.checked_sub(media_bytes(message)).map(|rest| room = rest).is_none();
+    let last_dropped = messages.iter().rposition(is_too_much)?.min(seen);
+    messages[..=last_dropped].iter().find(|message| !message.images().is_empty())?;
+    let carry = |(at, message)| {
+        let mut message = carried_over(message, usize::MAX / 2);
+        if let Message::User(Prompt { text, images, .. }) | Message::Tool(ToolResult { output: text, images, .. }) =
+            &mut message
+            && at <= last_dropped
+            && !std::mem::take(images).is_empty()
+        {
+            *text += GONE;
+        }
+        message
+    };
+    Some(messages.iter().enumerate().map(carry).collect())
 }

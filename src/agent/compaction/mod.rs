@@ -21,6 +21,9 @@ const MIN_ROOM_BYTES: usize = 1500;
 const MAX_TAIL_BYTES: usize = 60_000;
 const MAX_SUMMARY_BYTES: usize = 8000;
 
+/// Images cost few tokens, but each request uploads them again. This is about a dozen photos.
+const MAX_MEDIA_BYTES: usize = 8 << 20;
+
 /// The least that is guessed for a window; no server has less by default.
 const MIN_GUESSED_WINDOW: u64 = 4096;
 /// With less beside the instructions, every step would be followed by a summary.
@@ -72,6 +75,7 @@ impl Agent {
 
     /// Before each request.
     pub(super) async fn make_room(&self) -> Result<()> {
+        self.drop_old_media()?;
         let Some(window) = self.active_model().facts.window else { return Ok(()) };
         let fill = self.fill();
         if fill.is_over(window) && fill.message_bytes > fill.room(window) {
@@ -134,19 +138,7 @@ impl Agent {
     async fn shrink(&self, room: usize, focus: Option<&str>) -> Result<bool> {
         let before = self.fill().tokens;
         let Some((messages, how)) = self.shortened(room, focus).await? else { return Ok(false) };
-        {
-            let mut session = self.session.borrow_mut();
-            let State { todos, seen, workspace, ledger, .. } = &session.state;
-            let state = State {
-                messages,
-                todos: todos.clone(),
-                seen: seen.clone(),
-                workspace: workspace.clone(),
-                ledger: ledger.clone(),
-            };
-            session.record(Entry::Compacted(Box::new(state)))?;
-        }
-        self.recent.borrow_mut().request = None;
+        self.replace_messages(messages)?;
         self.note_mode()?;
         let task = self.session.borrow().state.task().to_owned();
         self.recall(self.shelves(&Default::default()).await?, &task, room / 8)?;
@@ -157,6 +149,23 @@ impl Agent {
         self.user.notice(format!("compacted the context from {before} to about {after} tokens: {how}"));
         self.show_status();
         Ok(true)
+    }
+
+    fn replace_messages(&self, messages: Vec<Message>) -> Result<()> {
+        let mut session = self.session.borrow_mut();
+        let State { todos, seen, workspace, ledger, .. } = &session.state;
+        let (todos, seen, workspace, ledger) = (todos.clone(), seen.clone(), workspace.clone(), ledger.clone());
+        self.recent.borrow_mut().request = None;
+        session.record(Entry::Compacted(Box::new(State { messages, todos, seen, workspace, ledger })))
+    }
+
+    fn drop_old_media(&self) -> Result<()> {
+        let lighter = Some(&self.session.borrow().state.messages)
+            .filter(|messages| messages.iter().map(cut::media_bytes).sum::<usize>() > MAX_MEDIA_BYTES)
+            .and_then(|messages| cut::with_less_media(messages, MAX_MEDIA_BYTES / 2));
+        let Some(messages) = lighter else { return Ok(()) };
+        self.user.notice("dropped the oldest images and PDFs from the conversation, as each request carries them all");
+        self.replace_messages(messages)
     }
 
     /// The new messages, and how they came about.

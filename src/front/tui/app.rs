@@ -219,6 +219,9 @@ impl App {
                 self.feed.warn("the paste came too early; paste it again")
             }
             Key::Ctrl('l') => self.effects.push(Effect::ClearScreen("")),
+            Key::Paste(text) if text.len() + self.composer.editor.pasted_bytes() > MAX_PASTE_BYTES => self
+                .feed
+                .warn("the prompt is full, so the paste was left out; save it to a file and attach that with @path"),
             Key::OversizedPaste => self.feed.warn(&format!(
                 "the paste is larger than {} MiB and was left out; save it to a file and attach that with @path",
                 MAX_PASTE_BYTES >> 20

@@ -74,8 +74,10 @@ impl Call {
                 let rows = prose(clip(output, MAX_LINE_BYTES), Role::Dim, &Line::default().padded(2), columns);
                 (summary, rows.into_iter().take(TAIL_LINES).collect())
             }
-            (Some(diff), _) if ending.was_shown => (diff::totals(diff), Vec::new()),
-            (Some(diff), _) => (diff::totals(diff), diff::compact(diff, columns)),
+            (Some(diff), _) => {
+                let totals = if summary.text().is_empty() { diff::totals(diff) } else { summary };
+                (totals, if ending.was_shown { Vec::new() } else { diff::compact(diff, columns) })
+            }
             _ if self.tool == "todo" => (summary, output.lines().flat_map(|item| todo(item, columns)).collect()),
             _ => (summary, Vec::new()),
         };

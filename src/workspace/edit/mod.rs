@@ -4,13 +4,14 @@
 //! `align` narrows the replacement to what really differs, and `text` carries that over to the bytes. No I/O.
 
 mod align;
+mod diff;
 mod locate;
 mod text;
 mod tokens;
 
 use anyhow::{Result, bail, ensure};
-use imara_diff::{Algorithm, BasicLineDiffPrinter, Diff, InternedInput, UnifiedDiffConfig};
 
+pub use diff::diff;
 pub use locate::Matching;
 pub use text::Text;
 
@@ -60,15 +61,4 @@ pub fn rewrite(file: &Text, content: &str) -> Result<Vec<u8>> {
 
 fn as_view(text: &str) -> String {
     text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
-}
-
-/// A unified diff of two views.
-pub fn diff(before: &str, after: &str) -> String {
-    // Histogram gives nicer hunks, but takes quadratic time where every other line differs.
-    let input = InternedInput::new(before, after);
-    let mut diff = Diff::compute(Algorithm::Myers, &input);
-    diff.postprocess_no_heuristic(&input);
-    let mut config = UnifiedDiffConfig::default();
-    config.context_len(2);
-    diff.unified_diff(&BasicLineDiffPrinter(&input.interner), config, &input).to_string()
 }

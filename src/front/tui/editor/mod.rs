@@ -72,6 +72,11 @@ impl Editor {
         content
     }
 
+    /// Also those that undo can bring back.
+    pub fn pasted_bytes(&self) -> usize {
+        self.pastes.iter().map(|(_, paste)| paste.len()).sum()
+    }
+
     fn paste_at(&self, letter: char) -> Option<&(String, String)> {
         self.pastes.get(fold_index(letter)?)
     }
