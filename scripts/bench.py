@@ -13,7 +13,16 @@ import bench_soak
 import bench_terminal
 import bench_uploads
 
-SUITES = (bench_cases, bench_uploads, bench_growth, bench_terminal, bench_sessions, bench_server, bench_remote, bench_soak)
+SUITES = (
+    bench_cases,
+    bench_uploads,
+    bench_growth,
+    bench_terminal,
+    bench_sessions,
+    bench_server,
+    bench_remote,
+    bench_soak,
+)
 
 
 def main(binary: str, *wanted: str) -> None:

@@ -14,8 +14,8 @@ from bench_cases import Bench, Step, shell_steps
 from bench_server import Server, fan_out
 from bench_terminal import SECTION, Session
 
-HEAD = """/* Written by scripts/order-code. The kernel maps a binary in steps of 64 KiB or more, so code that runs together
-   is put together. The patterns match the names of functions. */
+HEAD = """/* Written by scripts/order-code. The kernel maps a binary in steps of 64 KiB or more, so code that runs
+   together is put together. The patterns match the names of functions. */
 """
 # A shorter pattern is taken if it brings no more unused code than this along.
 SPARE_BYTES = 200
@@ -32,7 +32,7 @@ def task(bench: Bench, home: Path) -> None:
     ]
     bench.turn(home, [*steps, SECTION * 20], "--yolo")
     bench.model.script = [*shell_steps(1, 10), "done"]
-    command = [bench.binary, "-c", "-p", "more"]
+    command = [str(bench.binary), "-c", "-p", "more"]
     subprocess.run(command, cwd=bench.work, env=bench.environment(home), input=b"", capture_output=True, check=True)
 
 
