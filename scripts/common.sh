@@ -70,15 +70,19 @@ need_python_tools() {
 
 need_micromamba() { have micromamba || fail "this needs micromamba: https://mamba.readthedocs.io"; }
 
+node_version=26
+
 # Puts them and Node on PATH: need_node_packages FOLDER PACKAGE...
 need_node_packages() {
-    if [ ! -x "$tools/node/bin/node" ]; then
+    if ! [ "$(node -p 'parseInt(process.versions.node)' 2>/dev/null)" -ge "$node_version" ] 2>/dev/null; then
         need_micromamba
-        micromamba create -qy -p "$tools/node" -c conda-forge 'nodejs>=22'
+        node=$tools/node-$node_version
+        [ -x "$node/bin/node" ] || micromamba create -qy -p "$node" -c conda-forge "nodejs>=$node_version"
+        PATH=$node/bin:$PATH
     fi
     prefix=$1
     shift
-    PATH=$tools/node/bin:$prefix/node_modules/.bin:$PATH
+    PATH=$prefix/node_modules/.bin:$PATH
     [ "$(cat "$prefix/packages" 2>/dev/null)" = "$*" ] && return
     npm install --silent --ignore-scripts --prefix "$prefix" "$@"
     echo "$*" >"$prefix/packages"

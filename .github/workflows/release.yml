@@ -14,7 +14,7 @@ jobs:
     timeout-minutes: 90
     env:
       TERMIGO_BUILDER: local
-      RUSTUP_TOOLCHAIN: 1.95.0
+      RUSTUP_TOOLCHAIN: 1.100.1
     steps:
       - uses: actions/checkout@v5
         with:

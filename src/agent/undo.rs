@@ -85,7 +85,7 @@ impl Agent {
             return (None, Err(error));
         }
         // A file's change is quick, and keeps the record to itself. Commands run side by side within one step.
-        let held = Some(held).filter(|_| !is_command);
+        let held = (!is_command).then_some(held);
         running_commands.update(|count| count + u32::from(is_command));
         let done = checkpoints.during(work, is_command).await;
         running_commands.update(|count| count - u32::from(is_command));

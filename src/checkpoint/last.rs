@@ -44,7 +44,7 @@ impl Last {
     pub fn save(&self, store: &Path) -> Result<()> {
         if *self != Self::load(store) {
             let mut staged = Staged::empty(&store.join(NAME), 0o600)?;
-            staged.file().write_all(&postcard::to_allocvec(self)?)?;
+            staged.file().write_all(&postcard::to_vec(self)?)?;
             staged.commit()?;
         }
         Ok(())

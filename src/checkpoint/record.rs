@@ -59,7 +59,7 @@ pub fn append(file: &mut File, moment: Moment, path: &Path, node: &Node) -> Resu
     let frame =
         Frame { format: FORMAT, moment, path: path.as_os_str().as_bytes().into(), node: node.clone(), end: FORMAT };
     let length = file.metadata()?.len();
-    Ok(file.write_all(&postcard::to_allocvec(&frame)?).inspect_err(|_| _ = file.set_len(length))?)
+    Ok(file.write_all(&postcard::to_vec(&frame)?).inspect_err(|_| _ = file.set_len(length))?)
 }
 
 /// The folders that the records have left out. A file that is left out has a stamp, so a change to it is noticed.

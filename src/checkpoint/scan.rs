@@ -158,7 +158,7 @@ impl<'a> Scan<'a> {
         }
         let listing = match last {
             Node::Folder { listing: Some(id), .. } if items == known && !known.is_empty() => *id,
-            _ => self.store.objects.add_listing(&postcard::to_allocvec(&items)?)?,
+            _ => self.store.objects.add_listing(&postcard::to_vec(&items)?)?,
         };
         Ok(Node::Folder { listing: Some(listing), mode: own_mode })
     }

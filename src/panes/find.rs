@@ -71,7 +71,7 @@ pub struct Pane {
 }
 
 impl Pane {
-    fn read(fields: &[&str], owner: &str) -> Option<Self> {
+    fn read(fields: &[&str; FIELDS.len()], owner: &str) -> Option<Self> {
         let field = |name: &str| FIELDS.iter().position(|own| *own == name).and_then(|at| fields.get(at).copied());
         let text = |name| field(name).map(str::to_owned);
         let is = |name| field(name).is_some_and(|value| !["", "0"].contains(&value));
@@ -169,7 +169,7 @@ impl Tmux<'_> {
             listed => listed?,
         };
         let (fields, owner, mut panes) = (Vec::from_iter(listed.split(&mark)), self.owner(), Vec::<Pane>::new());
-        for pane in fields.chunks_exact(FIELDS.len()).filter_map(|fields| Pane::read(fields, &owner)) {
+        for pane in fields.as_chunks().0.iter().filter_map(|fields| Pane::read(fields, &owner)) {
             // A window may be in several sessions.
             if panes.iter().all(|other| other.id != pane.id) {
                 panes.push(pane);

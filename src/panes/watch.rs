@@ -123,7 +123,7 @@ impl<'a> Watch<'a> {
     }
 
     async fn save(&mut self, option: &str, mark: &Mark) -> Result<()> {
-        let saved = BASE64_STANDARD.encode(postcard::to_allocvec(mark)?);
+        let saved = BASE64_STANDARD.encode(postcard::to_vec(mark)?);
         self.control.ask([format!("set-option -p -t {} {option} '{saved}'", self.pane.id)]).await.map(drop)
     }
 

@@ -1,20 +1,17 @@
-//! File operations that also hold on Android: no hard links, no `File::lock`, and chmod may fail.
+//! File operations that also hold on Android: no hard links, and chmod may fail.
 
 use std::{
     ffi::OsString,
     fs::{self, DirBuilder, File, OpenOptions, Permissions},
     io::{self, ErrorKind, Read, Write},
-    os::{
-        fd::AsRawFd,
-        unix::{
-            ffi::OsStrExt,
-            fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown},
-        },
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown},
     },
     path::{Component, Path, PathBuf},
 };
 
-use nix::{errno::Errno, libc};
+use nix::libc;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
@@ -236,29 +233,24 @@ impl Staged {
     }
 }
 
-fn flock(file: &File, operation: libc::c_int) -> nix::Result<libc::c_int> {
-    // SAFETY: flock touches no memory, and the borrow keeps the descriptor open.
-    Errno::result(unsafe { libc::flock(file.as_raw_fd(), operation) })
-}
-
 /// Locks the file until it is closed. False only if another process holds it: a filesystem without locks passes.
 pub fn try_lock(file: &File) -> bool {
-    flock(file, libc::LOCK_EX | libc::LOCK_NB) != Err(Errno::EWOULDBLOCK)
+    !matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock))
 }
 
 /// Joins the holders of a file, which is created if need be, once nobody has it alone. `try_lock` then tells whether
 /// any other is left.
 pub fn lock_shared(path: &Path) -> io::Result<File> {
-    lock(path, libc::LOCK_SH)
+    lock(path, File::lock_shared)
 }
 
 /// Waits until it has the file alone.
 pub fn lock_alone(path: &Path) -> io::Result<File> {
-    lock(path, libc::LOCK_EX)
+    lock(path, File::lock)
 }
 
-fn lock(path: &Path, operation: libc::c_int) -> io::Result<File> {
+fn lock(path: &Path, take: fn(&File) -> io::Result<()>) -> io::Result<File> {
     let file = create_private(path).or_else(|_| File::open(path))?;
-    while flock(&file, operation) == Err(Errno::EINTR) {}
+    while take(&file).is_err_and(|error| error.kind() == ErrorKind::Interrupted) {}
     Ok(file)
 }

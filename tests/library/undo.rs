@@ -67,7 +67,7 @@ fn change(root: &Path, random: &mut Rng) {
 async fn turn(checkpoints: &Checkpoints, root: &Path, random: &mut Rng) -> String {
     let key = checkpoints.begin().unwrap();
     for _ in 0..random.usize(1..5) {
-        let file = Some(termigo::platform::files::resolve(&some_path(root, random))).filter(|_| random.bool());
+        let file = random.bool().then(|| termigo::platform::files::resolve(&some_path(root, random)));
         let reach = Reach { paths: Vec::from_iter(file.clone()), is_anywhere: file.is_none(), may_move: false };
         checkpoints.before(reach, Default::default()).await.unwrap();
         match file {

@@ -74,7 +74,7 @@ pub fn of_files(diff: &str, columns: usize) -> Vec<Line> {
         let is_in_hunk = left != [0, 0] && git_name.is_none();
         is_git |= git_name.is_some();
         if is_in_hunk {
-            let [before, after] = [b'+', b'-'].map(|other| usize::from(!line.starts_with([char::from(other), '\\'])));
+            let [before, after] = ['+', '-'].map(|other| usize::from(!line.starts_with([other, '\\'])));
             left = [left[0].saturating_sub(before), left[1].saturating_sub(after)];
         } else if let Some(name) = git_name.or(line.strip_prefix("+++ ").filter(|_| !is_git)) {
             rows.extend((!rows.is_empty()).then(Line::default));

@@ -112,7 +112,7 @@ impl Line {
             let options = its_own.iter().take_while(|word| word.starts_with('-')).count();
             let reads_script = interpreter == Some(0) && options == its_own.len();
             let is_script = its_own.iter().take(options + 1).any(has_value)
-                || its_own.windows(2).any(|pair| pair[0] == "-c" && has_value(&pair[1]));
+                || its_own.array_windows().any(|[flag, script]| flag == "-c" && has_value(script));
             let is_name = |at: usize| {
                 words[..at].iter().any(|word| is_one_of(EVALUATORS, word))
                     || (at == 2 && words[1] == "-v" && has_word("printf test [", &words[0]))

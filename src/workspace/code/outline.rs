@@ -108,7 +108,7 @@ fn past_brackets<'a>(code: &'a str, word: &str) -> &'a str {
 }
 
 fn constant(code: &str, is_indented: bool) -> Option<&str> {
-    let (name, rest) = first_word(Some(code).filter(|_| !is_indented)?);
+    let (name, rest) = first_word((!is_indented).then_some(code)?);
     let is_assigned = rest.starts_with(" = ") || rest.starts_with(": ");
     (is_assigned && !name.contains(char::is_lowercase)).then_some(name)
 }

@@ -153,11 +153,11 @@ fn nearest_line(view: &str, old: &str) -> Option<usize> {
     }
     let (offset, longest) = old.lines().map(str::trim).enumerate().max_by_key(|(_, line)| line.len())?;
     let mut pairs = vec![false; 1 << 16];
-    let pair = |bytes: &[u8]| usize::from(bytes[0]) << 8 | usize::from(bytes[1]);
-    longest.as_bytes().windows(2).for_each(|bytes| pairs[pair(bytes)] = true);
+    let pair = |bytes: &[u8; 2]| usize::from(u16::from_be_bytes(*bytes));
+    longest.as_bytes().array_windows().for_each(|bytes| pairs[pair(bytes)] = true);
     // The share of neighbouring letters in common, in percent.
     let likeness = |line: &str| {
-        let shared = line.as_bytes().windows(2).filter(|bytes| pairs[pair(bytes)]).count().min(longest.len());
+        let shared = line.as_bytes().array_windows().filter(|bytes| pairs[pair(bytes)]).count().min(longest.len());
         shared as u64 * 200 / (line.len() + longest.len()).max(1) as u64
     };
     let best = view
