@@ -16,8 +16,8 @@ use crate::{
 /// A pasted log may be full of `@`.
 const MAX_MENTIONS: usize = 200;
 const MAX_PATH_BYTES: usize = 4096;
-/// Twenty photos.
-const MAX_MEDIA_BYTES: usize = 12 << 20;
+/// Twenty photos, in a prompt or a whole conversation. They cost few tokens, but each request uploads them again.
+pub(super) const MAX_MEDIA_BYTES: usize = 12 << 20;
 
 impl Agent {
     pub(super) async fn attach(

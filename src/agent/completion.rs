@@ -83,6 +83,10 @@ impl Agent {
         completion
     }
 
+    pub(super) fn rest_uplink(&self) {
+        self.uplink.try_lock().iter_mut().for_each(|uplink| uplink.rest());
+    }
+
     async fn exchange(&self, request: Outgoing, model: &Model, audience: Audience) -> Completion {
         let _lap = self.stopwatch.lap(|tally| &mut tally.model_ms);
         let observe = |news| match news {

@@ -248,6 +248,7 @@ impl Agent {
         let root = if self.is_remote() { workspace::stand_in_for(place) } else { place.into() };
         definition.iter().try_for_each(|definition| definition.check_limits())?;
         let field = |key| definition.as_ref().map_or("", |definition| definition.field(key));
+        let tools = ["tools", "allowed-tools", "tool"].iter().find_map(|key| definition.as_ref()?.given(key));
         let agent = Agent::new(Parts {
             shared: self.shared.clone(),
             session: self.main().session.borrow().of_task(record.number, place)?,
@@ -255,13 +256,12 @@ impl Agent {
             workspace: self.workspace.sibling(root),
             user: user.clone(),
             queue: member.queue.clone(),
-            kit: self.kit.narrowed(definition.as_ref().and_then(|it| it.given("tools")), field("disallowedtools")),
+            kit: self.kit.narrowed(tools, field("disallowedtools")),
             parent: self.me.upgrade().map(|parent| (parent, record.number)),
         });
         let is_explorer = record.agent.eq_ignore_ascii_case(EXPLORER);
-        agent
-            .is_read_only
-            .set(self.is_read_only.get() || is_explorer || field("permissionmode").eq_ignore_ascii_case("plan"));
+        let only_plans = field("permissionmode").split(", ").any(|mode| mode.eq_ignore_ascii_case("plan"));
+        agent.is_read_only.set(self.is_read_only.get() || is_explorer || only_plans);
         agent.give_prompt(&[BRIEF, definition.as_ref().map_or("", |definition| &definition.body)].join("\n\n"))?;
         Ok(agent)
     }
@@ -275,6 +275,7 @@ impl Agent {
         let mut guards = Guards::new(&self.shared.settings, None);
         let stopped =
             self.until_let_go(&mut turn, async |turn| self.work(&mut guards, turn, cancel).await, cancel).await;
+        self.rest_uplink();
         self.workspace.shell.stop_own_jobs().await;
         self.tidy_far("dismiss").await;
         self.session.borrow_mut().sync()?;

@@ -56,6 +56,7 @@ impl Agent {
             Manner::Usual | Manner::ReadOnly => self.work(&mut guards, turn, cancel).await,
         };
         let stopped = self.until_let_go(turn, work, cancel).await;
+        self.rest_uplink();
         let reason = *stopped.as_ref().unwrap_or(&StopReason::Error);
         let ended = self.end(reason, turn).await;
         if let Some(began) = began {

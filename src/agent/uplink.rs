@@ -1,6 +1,9 @@
 //! Getting a request to a model's server in the fewest bytes that it takes, and reading the stream that comes back.
 
-use std::{cell::Cell, time::Duration};
+use std::{
+    cell::Cell,
+    time::{Duration, Instant},
+};
 
 use tokio::time::timeout;
 
@@ -19,6 +22,9 @@ const CLOSE_WAIT: Duration = Duration::from_millis(250);
 
 /// After so many new sockets in a row have failed, something on the way does not let them through.
 const MAX_FAILED_SOCKETS: u8 = 2;
+
+/// A socket that fails sooner is replaced without a word.
+const MAX_UNTOLD_WAIT: Duration = Duration::from_secs(2);
 
 pub(super) enum News {
     Sent(usize),
@@ -42,6 +48,12 @@ impl Uplink {
         exchange(&mut self.client, request, None, model, observe).await
     }
 
+    /// At the end of a turn, since a server's pings would keep waking the radio. The next one may try a socket again.
+    pub fn rest(&mut self) {
+        self.chained = None;
+        self.failed_sockets = self.failed_sockets.min(MAX_FAILED_SOCKETS - 1);
+    }
+
     /// Sends only what is new if it can, else all on a new socket, and else all by HTTP.
     pub async fn ask_in_chain(
         &mut self,
@@ -61,6 +73,7 @@ impl Uplink {
             let is_new = next.is_none();
             let opening = || Some((net::Client::new(settings), whole.opening_message()?));
             let Some((mut client, message)) = next.or_else(opening) else { break };
+            let began = Instant::now();
             let completion = exchange(&mut client, message, Some(Chain::is_last_event), model, &watch).await;
             let Some(failure) = &completion.failure else {
                 self.chained = Chain::after(&whole, &completion, model).map(|chain| (client, chain));
@@ -71,8 +84,9 @@ impl Uplink {
                 return completion;
             }
             self.failed_sockets += u8::from(is_new);
-            // Only a retry voids what has been shown.
-            if has_begun.get() {
+            // Only a retry voids what has been shown, gives a busy server time, and explains a long wait.
+            let is_slow = failure.is_transient() && began.elapsed() > MAX_UNTOLD_WAIT;
+            if has_begun.get() || failure.kind == FailureKind::Transient || is_slow {
                 return completion;
             } else if is_new {
                 break;
@@ -84,8 +98,11 @@ impl Uplink {
 
 /// The others would come by HTTP too.
 fn may_be_the_sockets(failure: &Failure) -> bool {
-    use FailureKind::{BadKey, Endless, NoImages, Overflow, RateLimit, SpentCredit, Unreachable};
-    !matches!(failure.kind, BadKey | Endless | NoImages | Overflow | RateLimit | SpentCredit | Unreachable)
+    use FailureKind::*;
+    !matches!(
+        failure.kind,
+        BadKey | Endless | NoImages | Overflow | RateLimit | SpentCredit | UnknownModel | Unreachable
+    )
 }
 
 async fn exchange(

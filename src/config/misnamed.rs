@@ -20,7 +20,9 @@ pub fn notices(folder: &Path) -> Vec<String> {
         let (stem, ending) = name.split_once('.').unwrap_or((&name, ""));
         let (_, meant) = MEANT.into_iter().find(|(start, _)| *start == stem && ENDINGS.contains(&ending))?;
         let place = if meant == "hooks" && !ending.is_empty() { "hooks/hooks.json" } else { meant };
-        (!folder.join(place).exists()).then(|| format!("{} is not read; rename it to {place}", entry.path().display()))
+        let is_other_folder = meant != "hooks" && entry.path().is_dir();
+        (!is_other_folder && !folder.join(place).exists())
+            .then(|| format!("{} is not read; rename it to {place}", entry.path().display()))
     };
     fs::read_dir(folder).into_iter().flatten().flatten().filter_map(notice).collect()
 }

@@ -10,8 +10,12 @@ use nix::{
 
 use super::tui::restore_terminal;
 
-const NOTICE: &[u8] =
-    b"\nerror: termigo ran out of memory, or met a fault of its own. All finished steps are saved; `termigo -c` goes on.\n";
+/// In lines that fit a phone.
+const NOTICE: &[u8] = b"
+error: termigo ran out of memory, or met
+a fault of its own. A session's finished
+steps are saved; `termigo -c` goes on.
+";
 
 pub fn prepare_for_crash() {
     extern "C" fn on_trap(number: c_int) {
@@ -24,8 +28,10 @@ pub fn prepare_for_crash() {
         restore_terminal();
         report(details);
     }));
-    let action = SigAction::new(SigHandler::Handler(on_trap), SaFlags::SA_RESETHAND, SigSet::empty());
-    for signal in [Signal::SIGABRT, Signal::SIGILL, Signal::SIGTRAP] {
+    // On std's spare stack, as the thread's own may be what has run out.
+    let action =
+        SigAction::new(SigHandler::Handler(on_trap), SaFlags::SA_RESETHAND | SaFlags::SA_ONSTACK, SigSet::empty());
+    for signal in [Signal::SIGABRT, Signal::SIGBUS, Signal::SIGILL, Signal::SIGSEGV, Signal::SIGTRAP] {
         // SAFETY: the handler allocates nothing. Its one lock is only ever held across a `tcsetattr`, which cannot trap.
         let _ = unsafe { sigaction(signal, &action) };
     }

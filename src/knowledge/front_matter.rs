@@ -27,9 +27,9 @@ pub fn split(text: &str) -> Result<(Fields, &str), String> {
     Ok((fields, body))
 }
 
-/// `permission-mode` and `permissionMode` are one.
+/// `permission-mode` and `permissionMode` are one. A leading `_` sets a field aside.
 pub fn plain_key(key: &str) -> String {
-    key.to_lowercase().replace(['-', '_'], "")
+    if key.starts_with('_') { "_".into() } else { key.to_lowercase().replace(['-', '_'], "") }
 }
 
 /// `tools:Read` is one word to YAML, and a field to whoever wrote it.

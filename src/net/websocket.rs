@@ -14,7 +14,7 @@ use futures_util::{FutureExt, SinkExt, StreamExt};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_websockets::{ClientBuilder, Limits, Message, WebSocketStream};
 use ureq::{
-    Agent, Error,
+    Agent, Error, Timeout,
     http::{self, Uri, header::USER_AGENT},
     unversioned::transport::{ConnectionDetails, Connector, NextTimeout, Transport, TransportAdapter},
 };
@@ -83,7 +83,7 @@ impl Dock {
             _ => self.open(agent, head, stall)?.into(),
         };
         finish(socket.send(Message::text(message))).map_err(broken)?;
-        Ok(Answer { socket: Some(socket), dock: self, is_last, events: io::Cursor::default() })
+        Ok(Answer { socket: Some(socket), dock: self, is_last, stall, events: io::Cursor::default() })
     }
 
     fn open(
@@ -117,15 +117,20 @@ pub struct Answer {
     socket: Option<Box<WebSocketStream<Blocking>>>,
     dock: Dock,
     is_last: IsLast,
+    stall: Duration,
     events: io::Cursor<Vec<u8>>,
 }
 
 impl Answer {
     /// Waits for one message, and takes those that came with it.
     fn receive(&mut self) -> io::Result<Vec<u8>> {
-        let mut events = Vec::new();
+        let (mut events, began) = (Vec::new(), Instant::now());
         while let Some(socket) = &mut self.socket {
             match socket.next().now_or_never() {
+                // Pings come from a gateway, also when the model behind it is stuck.
+                None if events.is_empty() && began.elapsed() > self.stall => {
+                    return Err(Error::Timeout(Timeout::RecvBody).into_io());
+                }
                 None if events.is_empty() => {}
                 None => break,
                 Some(Some(Err(error))) if events.is_empty() => return Err(broken(error)),

@@ -140,7 +140,8 @@ impl Rules {
     }
 
     pub fn database(&self, name: &str) -> Option<&Rule> {
-        self.find(|rule, _| matches!(rule, Rule::Database(own) if own == "*" || own.eq_ignore_ascii_case(name)))
+        let is_named = |own: &str| own == "*" || own.trim_matches(['"', '\'']).eq_ignore_ascii_case(name);
+        self.find(|rule, _| matches!(rule, Rule::Database(own) if is_named(own)))
     }
 
     pub fn path(&self, wanted: Access, path: &Path) -> Option<&Rule> {

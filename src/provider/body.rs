@@ -1,6 +1,11 @@
 //! Writes a request one message at a time, so that a long history is never in memory as a JSON tree as well.
 
+use std::io::{self, Write};
+
 use serde_json::Value;
+
+const MIN_GROWTH_BYTES: usize = 8 << 10;
+const ENDING_BYTES: usize = "]}".len();
 
 #[derive(Default)]
 pub struct Body {
@@ -23,7 +28,7 @@ impl Body {
 
     pub fn push(&mut self, item: &Value) {
         // Writing a `Value` to memory cannot fail.
-        let _ = serde_json::to_writer(&mut self.bytes, item);
+        let _ = serde_json::to_writer(&mut *self, item);
         self.bytes.push(b',');
     }
 
@@ -31,6 +36,20 @@ impl Body {
         self.bytes.pop_if(|last| *last == b',');
         self.bytes.extend(b"]}");
         self.bytes
+    }
+}
+
+/// Grows by a quarter at a time, as doubling for a dozen photos is more than a small device has.
+impl Write for Body {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.bytes.spare_capacity_mut().len() < bytes.len() + ENDING_BYTES {
+            self.bytes.reserve_exact(bytes.len() + (self.bytes.len() / 4).max(MIN_GROWTH_BYTES));
+        }
+        self.bytes.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -136,7 +136,7 @@ pub fn change(
     let run = async move {
         let change: Change = approved.take().map_or_else(|| plan(), Ok)?;
         let whole = change.diff();
-        let (text, diff) = (workspace.commit(&change)?, Some(clip(&whole, MAX_SHOWN_DIFF_BYTES).to_owned()));
+        let (text, diff) = (workspace.commit(&change)?, Some(shortened(&whole)));
         // What is cut off cannot be counted from the diff.
         let count = |sign| whole.lines().filter(|line| line.starts_with(sign)).count();
         let summary = (whole.len() > MAX_SHOWN_DIFF_BYTES).then(|| format!("+{} -{}", count('+'), count('-')));
@@ -148,4 +148,11 @@ pub fn change(
         })
     };
     Action { preview: Some(Box::new(preview)), ..Action::new(tool, subject, effects, run) }
+}
+
+fn shortened(diff: &str) -> String {
+    match clip(diff, MAX_SHOWN_DIFF_BYTES).rsplit_once('\n') {
+        Some((lines, _)) if diff.len() > MAX_SHOWN_DIFF_BYTES => format!("{lines}\n\\ cut here\n"),
+        _ => diff.to_owned(),
+    }
 }

@@ -182,6 +182,7 @@ fn a_file_whose_name_is_a_little_off_is_named() {
     {
         sandbox.write(name, "{}");
     }
+    sandbox.write(".termigo/tools/script", "");
     let notices = Vec::from_iter(sandbox.turn(&[], []).events("notice").iter().map(|it| it["message"].to_string()));
     ["to memory.md", "to hooks/hooks.json", "to mcp.json"].iter().for_each(|name| assert_has(notices.concat(), name));
     assert_eq!(notices.len(), 3);

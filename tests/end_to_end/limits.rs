@@ -25,7 +25,7 @@ fn a_gigabyte_in_the_place_of_a_settings_file_is_named() {
         let sandbox = Sandbox::new();
         make_huge(&sandbox, &format!("../.termigo/{name}"), "{");
         let run = turn(&sandbox, &[], []);
-        assert!(matches!(run.code, Some(0 | 1)), "{run:?}");
+        std::assert_matches!(run.code, Some(0 | 1), "{run:?}");
         [name, "larger than the limit"].iter().for_each(|words| assert_has(format!("{run:?}"), words));
     }
 }
@@ -46,7 +46,7 @@ fn a_gigabyte_is_neither_edited_nor_unpacked() {
     let sandbox = Sandbox::new();
     make_huge(&sandbox, "big.zip", "PK");
     let edit = call("edit", json!({"path": "big.zip", "old_text": "PK", "new_text": "x"}));
-    assert_has(turn(&sandbox, &[], [edit]).err(0), "16");
+    assert_has(turn(&sandbox, &[], [edit]).err(0), "16 MiB");
     assert_has(run(&sandbox, &["plugin", "install", "./big.zip"]).exits(1).stderr, "larger than 128 MiB");
 }
 
@@ -113,8 +113,7 @@ fn a_search_whose_pattern_may_span_lines_finds_each_line() {
 #[test]
 fn images_past_their_total_are_refused_before_anything_is_sent() {
     let sandbox = Sandbox::new();
-    let gif = [b"GIF89a\x01\0\x01\0".as_slice(), &vec![0; 3_000_000]].concat();
-    (0..4).for_each(|number| sandbox.write(&format!("{number}.gif"), &gif));
+    (0..4).for_each(|number| sandbox.write(&format!("{number}.gif"), gif_of(3_000_000)));
     assert_has(run(&sandbox, &["-p", "@0.gif @1.gif @2.gif @3.gif"]).exits(1).stderr, "attach fewer");
     assert!(sandbox.server.requests().is_empty());
 }
@@ -160,18 +159,35 @@ fn a_diff_that_is_cut_is_still_counted_whole() {
     let sandbox = Sandbox::new();
     sandbox.write("a", (0..9000).map(|line| format!("old {line}\nkept {line}\n")).collect::<String>());
     let edit = call("edit", json!({"path": "a", "old_text": "old", "new_text": "new", "replace_all": true}));
-    assert_eq!(turn(&sandbox, &[], [edit]).events("tool_result")[0]["summary"], "+9000 -9000");
+    let result = &turn(&sandbox, &[], [edit]).events("tool_result")[0];
+    assert_eq!(result["summary"], "+9000 -9000");
+    assert!(result["diff"].as_str().unwrap().ends_with("\n\\ cut here\n"));
+}
+
+#[test]
+fn changes_at_both_ends_of_a_long_file_are_shown() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a", String::from_iter((1..=500_000).map(|number| format!("<{number}>\n"))));
+    let edits = json!([{"old_text": "<1>", "new_text": "one\nmore"}, {"old_text": "<500000>", "new_text": "end"}]);
+    let run = turn(&sandbox, &[], [call("edit", json!({"path": "a", "edits": edits}))]);
+    let hunks = [
+        "@@ -1,3 +1,4 @@\n-<1>\n+one\n+more\n <2>\n <3>\n",
+        "@@ -499998,3 +499999,3 @@\n <499998>\n <499999>\n-<500000>\n+end\n",
+    ];
+    assert_eq!(run.events("tool_result")[0]["diff"], hunks.concat());
 }
 
 #[test]
 fn the_oldest_images_leave_a_conversation_that_has_too_many() {
     let sandbox = Sandbox::new();
-    let gif = [b"GIF89a\x01\0\x01\0".as_slice(), &vec![0; 1_000_000]].concat();
-    (0..9).for_each(|number| sandbox.write(&format!("{number}.gif"), &gif));
-    turn(&sandbox, &[], (0..9).map(|number| call("read", json!({"path": format!("{number}.gif")})))).exits(0);
+    (0..10).for_each(|number| sandbox.write(&format!("{number}.gif"), gif_of(1_000_000)));
+    let prompt = String::from_iter((0..8).map(|number| format!("@{number}.gif ")));
+    let reads = [8, 9].map(|number| call("read", json!({"path": format!("{number}.gif")})));
+    sandbox.server.script([bash("ls")].into_iter().chain(reads).chain([say("done")]));
+    run(&sandbox, &["-p", &prompt]).exits(0);
     let images = Vec::from_iter(sandbox.server.requests().iter().map(|it| it.raw.matches("data:image/gif").count()));
-    assert_eq!(images, [0, 1, 2, 3, 4, 5, 6, 3, 4, 5]);
-    assert_has(sandbox.server.last().raw, "was dropped here");
+    assert_eq!(images, [8, 8, 9, 4]);
+    assert_has(sandbox.server.last().raw, "The first 6 of the images and PDFs here were dropped");
 }
 
 #[test]

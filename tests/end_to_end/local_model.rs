@@ -79,6 +79,18 @@ fn a_download_follows_redirects_continues_after_a_cut_and_is_kept() {
 }
 
 #[test]
+fn a_download_that_gets_further_each_time_never_runs_out_of_tries() {
+    let sandbox = device();
+    sandbox.shell("cp ../stand-in ../bin/llama-server");
+    sandbox.write("../.termigo/config.json", r#"{"max_retries": 1}"#);
+    let cut = |status, part| respond(status, part).ending(Ending::Cut).step();
+    let parts = [cut(200, &WEIGHTS[..5]), cut(206, &WEIGHTS[5..10]), respond(206, &WEIGHTS[10..]).step()];
+    sandbox.server.script([files(), files()].into_iter().chain(parts));
+    sandbox.run(&["--local", "org/m-GGUF", "-p", "go"]);
+    assert_eq!(sandbox.bytes("loaded"), WEIGHTS);
+}
+
+#[test]
 fn a_damaged_download_is_never_loaded_and_nothing_is_installed_unasked() {
     let sandbox = device();
     sandbox.server.script([files()]);

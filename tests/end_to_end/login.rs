@@ -91,6 +91,14 @@ fn openrouter_comes_back_through_the_browser_with_a_key() {
 }
 
 #[test]
+fn where_no_browser_opens_the_address_goes_to_the_terminals_clipboard() {
+    let (sandbox, _vendor) = vendors();
+    let terminal = Terminal::open(&sandbox, &["login", "openrouter"]);
+    terminal.expect("clipboard");
+    assert_has(terminal.clipboard(), "https://openrouter.ai/auth?callback_url=");
+}
+
+#[test]
 fn chatgpt_takes_a_pasted_redirect_and_refreshes_with_rotation() {
     let (sandbox, vendor) = vendors();
     assert_has(sandbox.run(&["-m", "chatgpt", "-p", "go"]).exits(1).stderr, "termigo login chatgpt");

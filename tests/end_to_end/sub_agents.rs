@@ -315,6 +315,17 @@ fn a_worktree_obeys_absolute_rules_and_keeps_ignored_files_that_were_written() {
 }
 
 #[test]
+fn a_worktree_is_refused_rather_than_fill_the_repository_with_untracked_files() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a", "a");
+    sandbox.commit_all();
+    sandbox.shell("for number in $(seq 9); do truncate -s 30M video$number; done");
+    run(&sandbox, &[], [("go", vec![tasks(json!([{"prompt": "work", "worktree": true}]))])]).exits(0);
+    assert_has(last_for(&sandbox, "go").raw, "too much is untracked");
+    assert_lacks(sandbox.shell("git branch; git worktree list"), "termigo/");
+}
+
+#[test]
 fn an_empty_list_of_tools_gives_none() {
     let sandbox = Sandbox::new();
     sandbox.write(".claude/agents/talker.md", "---\ndescription: talks\ntools: []\n---\nTalk.");
@@ -327,8 +338,16 @@ fn an_empty_list_of_tools_gives_none() {
 #[test]
 fn an_agents_limit_holds_however_it_is_spelled_or_else_the_agent_does_not_run() {
     let fenced = |field: &str| format!("---\ndescription: x\n{field}\n---\nBody");
-    let held =
-        ["permissionMode: Plan", "permission-mode: plan", "disallowed_tools: Write; Bash", "disallowedTools:Bash"];
+    let held = [
+        "permissionMode: Plan",
+        "permission-mode: plan",
+        "permissionMode: plan\npermission_mode: plan",
+        "disallowed_tools: Write; Bash",
+        "disallowedTools:Bash",
+        "tools: Read\n_tools: Bash",
+        "allowed-tools: Read",
+        "tool: Read",
+    ];
     let held = held.map(fenced).into_iter().chain([fenced("tools: Read").replace('\n', "\r")]);
     let refused = [
         fenced("disallowedTool: Bash"),

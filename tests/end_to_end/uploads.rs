@@ -104,19 +104,37 @@ fn an_interrupt_hangs_up_the_socket() {
 }
 
 #[test]
-fn what_was_undone_does_not_stay_in_the_chain() {
-    let sandbox = openai();
-    sandbox.server.script([say("one"), say("two"), say("three")]);
-    let terminal = Terminal::ready(&sandbox, &[]);
-    for (line, shown) in [("first", "one"), ("REGRET", "two"), ("/undo", "Undid")] {
-        terminal.enter(line);
-        terminal.expect(shown);
+fn a_busy_server_and_one_that_only_pings_are_retried_visibly() {
+    for (step, reason) in [(error(503, "busy"), "busy"), (sse([]).ending(Ending::Stall).step(), "stalled for 5 s")] {
+        let sandbox = openai();
+        let run = sandbox.turn(&[], [bash("ls"), step]).exits(0);
+        assert_eq!(ways(&sandbox), [("whole", 1), ("new", 1), ("whole", 3)]);
+        assert_has(run.events("retry")[0].to_string(), reason);
     }
-    terminal.send(CTRL_C);
-    terminal.enter("third");
-    terminal.finished("three");
-    assert_eq!(Vec::from_iter(ways(&sandbox).into_iter().map(|(way, _)| way)), ["whole", "new", "whole"]);
-    assert_lacks(sandbox.server.last().raw, "REGRET");
+}
+
+#[test]
+fn no_socket_outlasts_its_turn() {
+    let sandbox = openai();
+    let lingering: Step = Box::new(|request| say("one")(request).ending(Ending::Stall));
+    sandbox.server.script([lingering, say("two")]);
+    let terminal = Terminal::ready(&sandbox, &[]);
+    terminal.enter("first");
+    terminal.finished("one");
+    wait_until("the hang-up", || sandbox.server.hang_ups() == 1);
+    terminal.enter("second");
+    terminal.finished("two");
+    assert_eq!(ways(&sandbox), [("whole", 1), ("whole", 3)]);
+}
+
+#[test]
+fn what_has_left_the_conversation_does_not_stay_in_the_chain() {
+    let sandbox = openai();
+    (0..4).for_each(|number| sandbox.write(&format!("{number}.gif"), gif_of(3_000_000)));
+    sandbox.turn(&[], (0..4).map(|number| call("read", json!({"path": format!("{number}.gif")})))).exits(0);
+    let ways = Vec::from_iter(ways(&sandbox).into_iter().map(|(way, _)| way));
+    assert_eq!(ways, ["whole", "new", "new", "new", "whole"]);
+    assert_eq!(sandbox.server.last().raw.matches("data:image/gif").count(), 1);
 }
 
 #[test]

@@ -90,21 +90,29 @@ pub fn media_bytes(message: &Message) -> usize {
 
 /// Only the newest images and PDFs stay, within `room`, and all that the model has yet to see. `None` if none goes.
 pub fn with_less_media(messages: &[Message], mut room: usize) -> Option<Vec<Message>> {
-    const GONE: &str = "\n[An image or a PDF was dropped here. Read it again if you need it.]";
     let seen = messages.iter().rposition(Message::is_reply)?;
-    let is_too_much = |message: &Message| room.checked_sub(media_bytes(message)).map(|rest| room = rest).is_none();
-    let last_dropped = messages.iter().rposition(is_too_much)?.min(seen);
-    messages[..=last_dropped].iter().find(|message| !message.images().is_empty())?;
-    let carry = |(at, message)| {
+    let (mut lighter, mut is_full, mut has_dropped) = (Vec::new(), false, false);
+    for (at, message) in messages.iter().enumerate().rev() {
         let mut message = carried_over(message, usize::MAX / 2);
         if let Message::User(Prompt { text, images, .. }) | Message::Tool(ToolResult { output: text, images, .. }) =
             &mut message
-            && at <= last_dropped
-            && !std::mem::take(images).is_empty()
         {
-            *text += GONE;
+            let mut dropped = 0;
+            for image in images.iter().rev() {
+                is_full |= image.base64.len() > room;
+                room = room.saturating_sub(image.base64.len());
+                dropped += usize::from(is_full && at < seen);
+            }
+            images.drain(..dropped);
+            has_dropped |= dropped > 0;
+            match (dropped, images.len()) {
+                (0, _) => {}
+                (_, 0) => *text += "\n[What was shown here was dropped. Read it again if you need it.]",
+                _ => *text += &format!("\n[The first {dropped} of the images and PDFs here were dropped.]"),
+            }
         }
-        message
-    };
-    Some(messages.iter().enumerate().map(carry).collect())
+        lighter.push(message);
+    }
+    lighter.reverse();
+    has_dropped.then_some(lighter)
 }

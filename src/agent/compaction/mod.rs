@@ -8,7 +8,7 @@ mod summary;
 
 use anyhow::{Result, anyhow};
 
-use super::{ASSUMED_WINDOW, Agent, inspect::size};
+use super::{ASSUMED_WINDOW, Agent, attach::MAX_MEDIA_BYTES, inspect::size};
 use crate::{
     protocol::{Event, Message, Todo, clip, short_count},
     provider::{Failure, FailureKind},
@@ -20,9 +20,6 @@ const MIN_ROOM_BYTES: usize = 1500;
 /// Every later request carries what is kept, however large the window.
 const MAX_TAIL_BYTES: usize = 60_000;
 const MAX_SUMMARY_BYTES: usize = 8000;
-
-/// Images cost few tokens, but each request uploads them again. This is about a dozen photos.
-const MAX_MEDIA_BYTES: usize = 8 << 20;
 
 /// The least that is guessed for a window; no server has less by default.
 const MIN_GUESSED_WINDOW: u64 = 4096;

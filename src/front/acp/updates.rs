@@ -81,6 +81,10 @@ pub fn settings(status: &Status, models: &Value) -> Value {
 impl Translator {
     /// ACP wants the text before and after, which each hunk of a unified diff has.
     fn diffs(&self, name: &str, diff: &str) -> Vec<Value> {
+        // One that is too large has a remark in place of hunks.
+        if diff.starts_with('[') {
+            return vec![content(diff)];
+        }
         let path = self.workspace.join(name);
         let side = |hunk: &str, other: char| -> String {
             hunk.split_inclusive('\n')
@@ -95,7 +99,12 @@ impl Translator {
         };
         let starts: Vec<_> =
             [0].into_iter().chain(diff.match_indices("\n@@").map(|(at, _)| at + 1)).chain([diff.len()]).collect();
-        starts.windows(2).map(|ends| &diff[ends[0]..ends[1]]).filter(|hunk| !hunk.is_empty()).map(describe).collect()
+        starts
+            .array_windows()
+            .map(|&[start, end]| &diff[start..end])
+            .filter(|hunk| !hunk.is_empty())
+            .map(describe)
+            .collect()
     }
 
     fn describe(&self, id: &str, tool: &str, subject: &str) -> Value {

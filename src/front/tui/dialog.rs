@@ -99,7 +99,7 @@ impl Dialog {
         match self {
             Self::Approval { has_rules } => "yYnNcC".contains(*letter) || (*has_rules && "aA".contains(*letter)),
             Self::Open { options, text } => {
-                text.is_empty() && options.len() < 10 && numbered(options, &letter.to_string()).is_some()
+                text.is_empty() && options.len() < 10 && pick(options, &letter.to_string()).is_some()
             }
             _ => false,
         }
@@ -133,12 +133,12 @@ impl Dialog {
                 return answered(Answer::No { comment: comment.clone() }, &comment);
             }
             (Self::Open { options, .. }, Key::Char(digit)) if is_shortcut => {
-                return numbered(options, &digit.to_string())
+                return pick(options, &digit.to_string())
                     .and_then(|option| answered(Answer::Text(option.into()), option));
             }
             (Self::Open { options, text }, Key::Enter) => {
                 let typed = Some(text.take()).filter(|typed| !typed.trim().is_empty())?;
-                let chosen = numbered(options, &typed).unwrap_or(&typed);
+                let chosen = pick(options, &typed).unwrap_or(&typed);
                 return answered(Answer::Text(chosen.into()), chosen);
             }
             (Self::Pick(picker), _) => match picker.press(key) {
@@ -180,10 +180,6 @@ impl Dialog {
             }
         }
     }
-}
-
-fn numbered<'a>(options: &'a [String], typed: &str) -> Option<&'a str> {
-    pick(options, typed).map(String::as_str)
 }
 
 /// On as many rows as it takes.

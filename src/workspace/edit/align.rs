@@ -117,28 +117,36 @@ fn ends_line(pieces: &[&str], gap: usize) -> bool {
     matches!(pieces[gap + 1], "\n" | "")
 }
 
-/// For each line with content: its number, and its indentation in old_text and in the file. Empty if all agree.
-struct Indents<'a>(Vec<(usize, &'a str, &'a str)>);
+/// An indentation in old_text, the one that the file has there, and the numbers of the lines with both.
+type Level<'a> = (&'a str, &'a str, Vec<usize>);
+
+/// Of the lines with content. Empty if all agree.
+struct Indents<'a>(Vec<Level<'a>>);
 
 impl<'a> Indents<'a> {
     fn new(old: &Lines<'a>, found: &Lines<'a>, starts_line: bool) -> Self {
         let indent = |line: &'a str| &line[..line.len() - line.trim_start_matches(is_blank).len()];
-        let lines = || {
-            old.iter()
-                .zip(found.iter())
-                .enumerate()
-                .skip(usize::from(!starts_line))
-                .filter(|(_, (old, _))| !old.trim().is_empty())
-        };
-        let levels = || lines().map(|(number, (old, found))| (number, indent(old), indent(found)));
-        Self(if levels().all(|(_, old, found)| old == found) { Vec::new() } else { levels().collect() })
+        let lines = old.iter().zip(found.iter()).enumerate().skip(usize::from(!starts_line));
+        let mut levels: Vec<Level> = Vec::new();
+        for (number, (old, found)) in lines.filter(|(_, (old, _))| !old.trim().is_empty()) {
+            let (old, found) = (indent(old), indent(found));
+            match levels.iter_mut().find(|level| (level.0, level.1) == (old, found)) {
+                Some((.., numbers)) => numbers.push(number),
+                None => levels.push((old, found, vec![number])),
+            }
+        }
+        Self(if levels.iter().all(|(old, found, _)| old == found) { Vec::new() } else { levels })
     }
 
     /// What an indentation in new_text, near line `near` of old_text, is in the file's terms.
     fn translate(&self, indent: &str, near: usize) -> String {
+        let closeness = |numbers: &[usize]| {
+            let around = numbers.iter().skip(numbers.partition_point(|number| *number < near).saturating_sub(1));
+            around.take(2).map(|number| (number.abs_diff(near), *number)).min()
+        };
         let nearest =
-            self.0.iter().min_by_key(|(number, old, _)| (old.len().abs_diff(indent.len()), number.abs_diff(near)));
-        let Some(&(_, old, found)) = nearest else { return indent.to_owned() };
+            self.0.iter().min_by_key(|(old, _, numbers)| (old.len().abs_diff(indent.len()), closeness(numbers)));
+        let Some(&(old, found, _)) = nearest else { return indent.to_owned() };
         if old.len() == indent.len() {
             return found.to_owned();
         }
@@ -147,10 +155,10 @@ impl<'a> Indents<'a> {
         let other = self
             .0
             .iter()
-            .rev()
-            .find(|(_, other_old, other_found)| difference(other_old, old) * difference(other_found, found) > 0.0);
+            .filter(|(other_old, other_found, _)| difference(other_old, old) * difference(other_found, found) > 0.0)
+            .max_by_key(|(.., numbers)| numbers.last());
         let scale = match (other, old.contains('\t'), found.contains('\t')) {
-            (Some((_, other_old, other_found)), ..) => difference(other_found, found) / difference(other_old, old),
+            (Some((other_old, other_found, _)), ..) => difference(other_found, found) / difference(other_old, old),
             (None, old_tabs, found_tabs) if old_tabs != found_tabs && !old.is_empty() && !found.is_empty() => {
                 found.len() as f64 / old.len() as f64
             }
@@ -160,7 +168,7 @@ impl<'a> Indents<'a> {
         let blank = self
             .0
             .iter()
-            .map(|(.., found)| *found)
+            .map(|(_, found, _)| *found)
             .chain([indent])
             .find_map(|indent| indent.chars().next())
             .unwrap_or(' ');

@@ -53,3 +53,8 @@ pub fn assert_has(text: impl AsRef<str>, wanted: &str) {
 pub fn assert_lacks(text: impl AsRef<str>, unwanted: &str) {
     assert!(!text.as_ref().contains(unwanted), "{unwanted:?} is in:\n{}", text.as_ref());
 }
+
+/// GIFs are sent as they are.
+pub fn gif_of(bytes: usize) -> Vec<u8> {
+    [b"GIF89a\x01\0\x01\0".as_slice(), &vec![0; bytes]].concat()
+}

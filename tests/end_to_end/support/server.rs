@@ -257,7 +257,9 @@ fn serve_socket(mut stream: impl Read + Write, opening: &Request, state: &Mutex<
             // An unread pong would reset the connection, and void what was sent.
             Ending::Cut => return socket.read().ok().and(None),
             Ending::Stall => {
-                while socket.read().is_ok() {}
+                while socket.send(tungstenite::Message::Ping("still there?".into())).is_ok() {
+                    std::thread::sleep(Duration::from_millis(100));
+                }
                 state.lock().unwrap().hang_ups += 1;
                 return None;
             }

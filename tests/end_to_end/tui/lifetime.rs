@@ -77,7 +77,7 @@ fn the_terminal_is_restored_after_a_signal() {
 /// A panic in a release build ends in one of these.
 #[test]
 fn a_trap_restores_the_terminal_and_says_how_to_go_on() {
-    for signal in [Signal::SIGILL, Signal::SIGTRAP] {
+    for signal in [Signal::SIGILL, Signal::SIGTRAP, Signal::SIGSEGV] {
         let sandbox = Sandbox::new();
         let terminal = Terminal::ready(&sandbox, &[]);
         kill(terminal.pid(), signal);
