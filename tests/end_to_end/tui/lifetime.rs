@@ -80,7 +80,8 @@ fn a_trap_restores_the_terminal_and_says_how_to_go_on() {
     for signal in [Signal::SIGILL, Signal::SIGTRAP, Signal::SIGSEGV] {
         let sandbox = Sandbox::new();
         let terminal = Terminal::ready(&sandbox, &[]);
-        kill(terminal.pid(), signal);
+        // In the process that does the work, not the one that the shell waits for.
+        kill(sandbox.shell(&format!("cat /proc/{0}/task/{0}/children", terminal.pid().trim())).trim(), signal);
         assert_has(terminal.expect(&format!("exit {}", 128 + signal as i32)), "ran out of memory");
         assert!(terminal.is_restored(), "{signal}");
     }
