@@ -31,7 +31,9 @@ const TIME_PER_EARLY_ADDRESS: Duration = Duration::from_secs(3);
 /// which takes a fraction of the wake-ups. A short reply is over before then, and waits for nothing.
 const EAGER_READS: u32 = 32;
 const SMALL_READ_BYTES: usize = 4096;
-const GATHER: Duration = Duration::from_millis(15);
+/// The wait grows with the answer, so that it adds only a few percent to its time. The most is half a frame.
+const GATHER_PER_READ: Duration = Duration::from_micros(500);
+const MAX_GATHER: Duration = Duration::from_millis(50);
 
 /// Connects, and remembers the socket that it made last.
 #[derive(Clone, Debug, Default)]
@@ -123,7 +125,7 @@ impl Transport for Socket {
             self.read_timeout = wanted;
         }
         if self.was_small && self.small_reads > EAGER_READS {
-            std::thread::sleep(GATHER);
+            std::thread::sleep(GATHER_PER_READ.saturating_mul(self.small_reads).min(MAX_GATHER));
         }
         loop {
             match (&*self.stream).read(self.buffers.input_append_buf()) {
