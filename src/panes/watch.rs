@@ -201,7 +201,11 @@ impl<'a> Watch<'a> {
         let above = history - row.unwrap_or(0).max(0);
         let [numbers, mut lines] =
             self.control.ask([self.numbers(), self.rows(&format!("-J -S -{}", above.min(MAX_ROWS)))]).await?;
-        if numbers.concat().split(' ').next() != Some(&history.to_string()) && !is_screen {
+        let numbers = numbers.concat();
+        if numbers.split(' ').nth(3) == Some("1") {
+            // A program has just taken the whole screen, which is for the next look to tell.
+            (row, lines) = (None, now.screen.clone());
+        } else if numbers.split(' ').next() != Some(&history.to_string()) && !is_screen {
             // It scrolls faster than it is asked, so only its text tells where the mark is.
             (row, [lines]) = (None, self.control.ask([self.rows(&format!("-J -S -{MAX_ROWS}"))]).await?);
         }
